@@ -1,0 +1,34 @@
+# Each target makes the environment that it needs.
+PYTHON ?= python3
+LIGHT := .venv
+HEAVY := .venv-all
+
+.PHONY: demo test test-all lint clean
+
+demo: $(LIGHT)/ready
+	@$(LIGHT)/bin/pixelmill demo $(if $(DATA),"$(DATA)")
+
+test: $(LIGHT)/ready
+	$(LIGHT)/bin/pytest -m "not heavy"
+
+test-all: $(HEAVY)/ready
+	$(HEAVY)/bin/pytest
+
+# mypy does not follow the folders' mapping to packages, so it checks an installed copy.
+lint: $(HEAVY)/ready
+	$(HEAVY)/bin/ruff check .
+	$(HEAVY)/bin/ruff format --check .
+	rm -rf build/lib build/typed
+	$(HEAVY)/bin/pip install --quiet --no-deps --target build/typed .
+	cd build/typed && ../../$(HEAVY)/bin/mypy --config-file ../../pyproject.toml \
+		--cache-dir ../../.mypy_cache -p pixelmill
+
+$(LIGHT)/ready: EXTRAS := test
+$(HEAVY)/ready: EXTRAS := test,references,lint
+%/ready: pyproject.toml
+	$(PYTHON) -m venv $*
+	$*/bin/pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@
+
+clean:
+	rm -rf $(LIGHT) $(HEAVY) build *.egg-info

@@ -1,0 +1,202 @@
+"""`Dataset`: a source and the stages after it."""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.config import Config, define, read_node, write_node
+from pixelmill.transforms.errors import DescriptionError, ParameterError, brief
+from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.pipeline import Pipeline
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.workers import Workers
+
+D = TypeVar("D", bound="Dataset")
+Columns = str | Sequence[str] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset(Config):
+    """An immutable, lazy description of samples, with a length and random access.
+
+    Each method that adds a stage returns a new dataset. `Loader` runs one.
+    """
+
+    _noun = "a dataset, such as ds.ImageFolder(root)"
+    _registry: ClassVar[dict[str, Any]] = {}
+
+    def map(
+        self,
+        op: Operation | Sequence[Operation] | Callable[..., Any],
+        columns: Columns = None,
+        output_columns: Columns = None,
+        seed: int = 0,
+    ) -> "Dataset":
+        """Apply an op, a list of ops or a function to the whole sample, or to named `columns`.
+
+        A function gets the sample as a dict, or else each named column as an argument. Naming
+        `output_columns` keeps the inputs. After `batch`, ops still draw for each sample, and a
+        function gets the batch.
+        """
+        op = Pipeline(op) if isinstance(op, list | tuple) else op
+        return self._then("map", op, columns, output_columns, seed)
+
+    def shuffle(self, seed: int = 0) -> "Dataset":
+        """Put all the samples in a new order each epoch."""
+        return self._then("shuffle", seed)
+
+    def batch(self, size: int, drop_remainder: bool = False) -> "Dataset":
+        """Stack `size` samples at a time. Text and per-instance columns become lists."""
+        return self._then("batch", size, drop_remainder)
+
+    def at_epoch(self, epoch: int, seed: int = 0) -> "Dataset":
+        """Return what `Loader(data, seed=seed)` gives in one epoch, as a fixed dataset."""
+        return self._then("at_epoch", epoch, seed)
+
+    @property
+    def spec(self) -> dict[str, Spec]:
+        """What is known of each column of one sample, before any is read."""
+        return dict(self._schema.columns)
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        self._require_fixed()
+        row, length = operator.index(index), len(self)
+        if not -length <= row < length:
+            raise IndexError(f"index {row} is out of range for a dataset of length {length}")
+        return self._item(row % length, Epoch(0, 0, Workers(0)))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        self._require_fixed()
+        epoch = Epoch(0, 0, Workers(0))
+        return (self._item(row, epoch) for row in range(len(self)))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self.__getstate__() == other.__getstate__()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.__getstate__().values()))
+
+    def __repr__(self) -> str:
+        return self._brief(self.name)
+
+    # What a source or stage provides.
+
+    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
+        """Return sample `row`, with its work still pending. Its draws are keyed by `place`.
+
+        If `_grain` is set, both may be arrays, and the samples come stacked.
+        """
+        raise NotImplementedError
+
+    @property
+    def _schema(self) -> Schema:
+        """The specs of one sample. They must be known without touching a file."""
+        raise NotImplementedError
+
+    @property
+    def _grain(self) -> int:
+        """How many rows `_get` should be given at once, or 0 if it takes only one."""
+        return 0
+
+    @property
+    def _batch_size(self) -> int:
+        """The size of a full batch if each row is one, or else 0."""
+        return 0
+
+    @property
+    def _random_stages(self) -> tuple["Dataset", ...]:
+        """The stages, up to this one, whose result changes from epoch to epoch."""
+        return ()
+
+    # The rest is the same for all.
+
+    def _then(self, stage: str, *parameters: Any) -> "Dataset":
+        made: Dataset = self._registry[stage](self, *parameters)
+        return made
+
+    def _item(self, row: int, epoch: Epoch) -> dict[str, Any]:
+        sample = self._get(row, row, epoch)
+        return sample.export(copy=sample.count is None)
+
+    def _require_fixed(self) -> None:
+        if self._random_stages:
+            raise ParameterError(
+                f"this dataset changes every epoch, because of its {self._random_stages[0].name} "
+                "stage. Iterate over ds.Loader(data), or fix one epoch with data.at_epoch(n)."
+            )
+
+    def _to_node(self) -> list[Any]:
+        return [write_node(self, "step")]
+
+    @classmethod
+    def _from_node(cls, nodes: Any) -> "Dataset":
+        if not isinstance(nodes, list) or not nodes:
+            raise ParameterError(f"expected a list of a source and its stages; got {brief(nodes)}")
+        given: dict[str, Dataset] = {}
+        for number, node in enumerate(nodes):
+            try:
+                name = node.get("step") if isinstance(node, dict) else None
+                kind = cls._registry.get(name) if isinstance(name, str) else None
+                if kind and issubclass(kind, Stage) != bool(given):
+                    raise ParameterError(f"a dataset is one source, then stages; got {name} here")
+                given = {"data": read_node(node, "step", Dataset, **given)}
+            except DescriptionError as error:
+                error.within(f"[{number}]")
+                raise
+        return given["data"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Stage(Dataset):
+    """A step after `data`. What it does not override, it passes through."""
+
+    data: Dataset = field(metadata={"parameter": False})
+
+    @property
+    def classes(self) -> Any:
+        """The source's class names."""
+        return self.data.classes  # type: ignore[attr-defined]
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __repr__(self) -> str:
+        return f"{self.data!r}.{super().__repr__()}"
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return self.data._schema
+
+    @cached_property
+    def _grain(self) -> int:
+        return self.data._grain
+
+    @cached_property
+    def _batch_size(self) -> int:
+        return self.data._batch_size
+
+    @property
+    def _is_random(self) -> bool:
+        """Whether this stage itself changes from epoch to epoch."""
+        return False
+
+    @cached_property
+    def _random_stages(self) -> tuple[Dataset, ...]:
+        return self.data._random_stages + (self,) * self._is_random
+
+    def _to_node(self) -> list[Any]:
+        return self.data._to_node() + super()._to_node()
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+def step(name: str) -> Callable[[type[D]], type[D]]:
+    """Decorate a source or stage: make it a frozen dataclass that is saved as `name`."""
+    return lambda cls: define(cls, name, eq=False, repr=False)

@@ -1,0 +1,25 @@
+"""A long list of strings in little memory."""
+
+from array import array
+from collections.abc import Iterable
+
+
+class PackedText:
+    """Strings kept in one buffer. With no object for each, forked workers share it uncopied."""
+
+    def __init__(self, strings: Iterable[str] = ()) -> None:
+        self._text = bytearray()
+        self._ends = array("q", [0])
+        for string in strings:
+            self.append(string)
+
+    def append(self, string: str) -> None:
+        """Add a string, which may be a file name that is not valid Unicode."""
+        self._text += string.encode(errors="surrogatepass")
+        self._ends.append(len(self._text))
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, row: int) -> str:
+        return self._text[self._ends[row] : self._ends[row + 1]].decode(errors="surrogatepass")

@@ -1,0 +1,135 @@
+"""The stage that applies an op or a function."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from pixelmill.dataset.base import Stage, step
+from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.errors import ParameterError, SpecError, brief, suggest
+from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.params import Some
+from pixelmill.transforms.rng import derive, key_of
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import UNKNOWN
+from pixelmill.transforms.view import View
+
+
+@step("map")
+class Map(Stage):
+    """See `Dataset.map`."""
+
+    op: Operation | Callable[..., Any]
+    columns: str | Some[str] | None = None
+    output_columns: str | Some[str] | None = None
+    seed: int = 0
+
+    def validate(self) -> None:
+        if isinstance(self.op, type) and issubclass(self.op, Operation):
+            self._refuse("op", f"an op and not its class: write {self.op.name}(...)")
+        if self.output_columns and not self.columns:
+            self._refuse("columns", "named, since output_columns are")
+        for key, names in (("columns", self._inputs), ("output_columns", self._outputs)):
+            if len(set(names)) != len(names):
+                self._refuse(key, "different names")
+        if isinstance(self.op, Operation) and self.op._per_batch and not self._batch_size:
+            raise ParameterError(f"map: {self.op.name} works on whole batches; put batch() first")
+        self._schema  # noqa: B018 (a chain that cannot work fails here)
+
+    @cached_property
+    def _inputs(self) -> tuple[str, ...]:
+        return _names(self.columns)
+
+    @cached_property
+    def _outputs(self) -> tuple[str, ...]:
+        return _names(self.output_columns)
+
+    @property
+    def _is_random(self) -> bool:
+        return isinstance(self.op, Operation) and self.op.is_random
+
+    @cached_property
+    def _grain(self) -> int:
+        return self.data._grain if isinstance(self.op, Operation) and self.op._vectorized else 0
+
+    @cached_property
+    def _schema(self) -> Schema:
+        before = self.data._schema
+        if not before.partial:
+            self._require(before.columns)
+        if not isinstance(self.op, Operation):
+            if self._inputs:
+                return before.update(dict.fromkeys(self._outputs or self._inputs, UNKNOWN))
+            return replace(Schema.of(None), roles=before.roles)
+        if not self._inputs:
+            return self.op._flow(before)
+        chosen = {name: before.columns.get(name, UNKNOWN) for name in self._inputs}
+        after = self.op._flow(Schema(chosen, before.roles.focus(self._inputs)))
+        return before.update(self._name(after.columns))
+
+    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
+        sample = self.data._get(row, place, epoch)
+        if not self._inputs:
+            return self._apply(sample, place, epoch)
+        self._require(sample.columns)
+        chosen = {name: sample.columns[name] for name in self._inputs}
+        if self._outputs:  # the inputs are kept, so the op must not add its work to them
+            chosen = {name: v.fork() if isinstance(v, View) else v for name, v in chosen.items()}
+        roles = sample.roles.focus(self._inputs)
+        part = Sample(chosen, roles, sample.count, sample.index, sample.path)
+        part.places = sample.places
+        sample.columns.update(self._name(self._apply(part, place, epoch).columns))
+        return sample
+
+    def _apply(self, sample: Sample, place: Any, epoch: Epoch) -> Sample:
+        if not isinstance(self.op, Operation):
+            return self._call(sample)
+        runner, key = self.op._built, epoch.once(self, self._key)
+        if sample.places is None:
+            return runner._run(sample, derive(key, place))
+        batch_key = derive(derive(key, -1), place)
+        return runner._run_batch(sample, derive(key, sample.places), batch_key, epoch.workers)
+
+    def _key(self, epoch: Epoch) -> int:
+        number = sum(isinstance(stage, Map) for stage in self.data._random_stages)
+        return key_of(epoch.seed, self.seed, epoch.number, number)
+
+    def _call(self, sample: Sample) -> Sample:
+        given = sample.export(copy=sample.count is None)
+        try:
+            result = self.op(*given.values()) if self._inputs else self.op(given)
+        except Exception as error:
+            sample.blame(error)
+            raise
+        if self._inputs and result is not None:
+            names = self._outputs or self._inputs
+            values = result if isinstance(result, tuple) and len(names) > 1 else (result,)
+            sample.columns = self._zip(names, values)
+        elif isinstance(result, Mapping):
+            sample.columns = dict(result)
+        else:
+            raise SpecError(
+                f"map: {brief(self.op)} returned {type(result).__name__}. A function returns the "
+                "sample as a dict or, with columns=..., the new value of each column."
+            )
+        return sample
+
+    def _name(self, results: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self._zip(self._outputs, list(results.values())) if self._outputs else results
+
+    def _zip(self, names: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:
+        if len(names) != len(values):
+            raise SpecError(f"map: has {len(values)} results for the columns {list(names)}")
+        return dict(zip(names, values, strict=True))
+
+    def _require(self, columns: Mapping[str, Any]) -> None:
+        for name in self._inputs:
+            if name not in columns:
+                near = suggest(name, columns)
+                raise SpecError(f"map: there is no column {name!r} among {list(columns)}.{near}")
+
+
+def _names(columns: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(columns or ())

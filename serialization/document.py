@@ -1,0 +1,40 @@
+"""The file format: a versioned JSON object around an op or a dataset chain."""
+
+from typing import Any
+
+from pixelmill.dataset import Dataset
+from pixelmill.transforms import Operation
+from pixelmill.transforms.errors import DescriptionError, FormatError, brief
+
+VERSION = 1
+
+
+def to_document(obj: Operation | Dataset) -> dict[str, Any]:
+    """Return the JSON object that stands for `obj`."""
+    if not isinstance(obj, Operation | Dataset):
+        raise FormatError(f"can save an op, a T.Pipeline or a dataset; got {brief(obj)}")
+    body = {"dataset": obj._to_node()} if isinstance(obj, Dataset) else obj._to_node()
+    return {"format": "pixelmill", "version": VERSION, **body}
+
+
+def from_document(document: Any) -> Operation | Dataset:
+    """Return what a parsed file describes."""
+    if not isinstance(document, dict) or document.get("format") != "pixelmill":
+        raise FormatError('not a pixelmill file: expected an object with "format": "pixelmill"')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise FormatError(f'"version" must be a whole number such as 1; got {brief(version)}')
+    if version > VERSION:
+        raise FormatError(
+            f"the file has format version {version}, and this pixelmill reads up to {VERSION}. "
+            "Upgrade pixelmill to load it."
+        )
+    body = {key: value for key, value in document.items() if key not in ("format", "version")}
+    is_dataset = list(body) == ["dataset"]
+    try:
+        return Dataset._from_node(body["dataset"]) if is_dataset else Operation._from_node(body)
+    except DescriptionError as error:
+        place = f"dataset{error.place}" if is_dataset else error.place.removeprefix("params.")
+        raise FormatError(f"{place}: {error}" if place else str(error)) from None
+    except RecursionError:
+        raise FormatError("its ops are nested too deeply") from None

@@ -1,0 +1,65 @@
+"""Ops that move pixels."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.moves import Move, size_after
+from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.rng import NO_DRAWS, Rng
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import fill_values
+
+Size = tuple[int | None, int | None]
+
+
+class GeometricOp(Operation):
+    """An op that is a list of moves. Write `moves`; shapes, every dtype and fusion follow."""
+
+    _drawing_method = "moves"
+    _lazy = True
+
+    # Set it if `moves` also works when each draw is an array, with an entry for each image of a
+    # batch. Small images are then drawn and computed a batch at a time.
+    draws_arrays: ClassVar[bool] = False
+
+    def moves(self, height: int, width: int, rng: Rng) -> Sequence[Move]:
+        """Return the moves for an image of this size, or raise `SpecError` if it has none."""
+        raise NotImplementedError(f"{self.name} must define moves(self, height, width, rng)")
+
+    def output_size(self, height: int | None, width: int | None) -> Size:
+        """Return what is known of the output's height and width without a draw."""
+        if height is None or width is None or self.is_random:
+            return None, None
+        return size_after(self.moves(height, width, NO_DRAWS), height, width)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = spec.as_image()
+        fill_values(getattr(self, "fill", None) or 0, spec.dtype or float, spec.channels)
+        height, width = self.output_size(spec.height, spec.width)
+        if spec.height and spec.width and not self.is_random:
+            self.moves(spec.height, spec.width, NO_DRAWS)  # it may refuse this size
+        return spec.replace(height=height, width=width)
+
+    @property
+    def _vectorized(self) -> bool:
+        return self.draws_arrays or not self.is_random
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        views = [sample.view(name) for name in sample.subjects()]
+        height, width = views[0].height, views[0].width
+        moves = self.moves(height, width, rng)
+        for view in views:
+            if view.height != height or view.width != width:
+                raise SpecError(
+                    f"the images of a sample move together, so they must have one size; got "
+                    f"{height} x {width} and {view.height} x {view.width}"
+                )
+            for move in moves:
+                view.move(move)
+
+
+def height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
+    """Return a `size` parameter as two numbers. One number means a square."""
+    return (size, size) if isinstance(size, int) else (size[0], size[-1])

@@ -1,0 +1,115 @@
+"""Ops that change each value on its own."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.sample import Sample, is_pillow, spec_of
+from pixelmill.transforms.spec import Layout, Spec
+from pixelmill.transforms.view import Array, View
+
+# Tables kept by each op. A chain needs one, unless a random op comes before it.
+_KEPT_TABLES = 64
+
+
+class ValueOp(Operation):
+    """An op that is a NumPy function of each value. Write `apply`.
+
+    On bytes the function is run once on 0..255, and becomes a table that fuses with its neighbours.
+    """
+
+    _lazy = True
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        """Return new values in the same shape. The last axis is the channel; the rest vary."""
+        raise NotImplementedError(f"{self.name} must define apply(self, image, rng)")
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec.require_numbers()
+        if spec.dtype is None:
+            return spec.replace(range=None)
+        channels = spec.channels if spec.shape is None or len(spec.shape) > 1 else 1
+        try:
+            dtype = self._values(np.ones((1, 1, channels or 1), spec.dtype), Rng(0)).dtype
+        except ValueError:
+            if channels:
+                raise
+            return spec.replace(dtype=None, range=None)  # it wants a certain number of channels
+        # Bytes stay in 0..255. Of other results nothing is known.
+        kept = dtype == spec.dtype == np.uint8 and spec.range == (0, 255)
+        return spec.replace(dtype=dtype, range=spec.range if kept else None)
+
+    @property
+    def _vectorized(self) -> bool:
+        return not self.is_random
+
+    def _view(self, sample: Sample, name: str) -> View:
+        """Return a column as an image. Ops that give the axes a meaning say so here."""
+        return sample.peek(name)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        for name in sample.subjects():
+            value = sample.columns[name]
+            if isinstance(value, View) or is_pillow(value) or _has_pixels(value, sample):
+                self._map(self._view(sample, name), rng.twin())
+                continue
+            spec_of(value).require_numbers()
+            array = np.array(value)
+            self.infer(Spec.of(array[0] if sample.count else array))
+            sample.columns[name] = self._values(array[..., None], rng.twin())[..., 0]
+
+    def _map(self, view: View, rng: Rng) -> None:
+        before = view.table
+        key = (id(before), view.channels, view.layout, view.dtype)
+        if kept := self._tables.get(key):
+            if kept[1] is not None:
+                view.map(kept[1])
+                return
+        else:
+            self._accept(view.channels, view.layout if view.declared else None, view.dtype)
+        table = None
+        if before is not None or view.dtype == np.uint8:
+            values = np.arange(256, dtype=np.uint8)[None] if before is None else before
+            ramp = np.broadcast_to(values, (view.channels, 256)).T[:, None].copy()
+            table = np.ascontiguousarray(self._values(ramp, rng)[:, 0].T)
+            view.map(table)
+        else:
+            pixels = view.pixels()
+            view.replace(self._values(pixels if view.owned else pixels.copy(), rng))
+        if not self.is_random:
+            if len(self._tables) >= _KEPT_TABLES:
+                self._tables.clear()
+            # Holding `before` keeps its id from being given to another table.
+            self._tables[key] = (before, table)
+
+    def _accept(self, channels: int, layout: Layout | None, dtype: np.dtype[Any]) -> None:
+        """Raise `SpecError` unless the op takes such an image."""
+        if (channels, layout, dtype) not in self._accepted:
+            shape = {"HW": (None, None), "CHW": (channels, None, None)}
+            self.infer(Spec(shape.get(layout or "", (None, None, channels)), dtype, layout))
+            self._accepted.add((channels, layout, dtype))
+
+    def _values(self, values: Array, rng: Rng) -> Array:
+        result = np.asarray(self.apply(values, rng))
+        if result.shape != values.shape:
+            raise TypeError(
+                f"{self.name} turned shape {values.shape} into {result.shape}. A ValueOp keeps "
+                "the shape; subclass Operation to change it."
+            )
+        return result
+
+    @cached_property
+    def _tables(self) -> dict[Any, tuple[Array | None, Array | None]]:
+        return {}
+
+    @cached_property
+    def _accepted(self) -> set[Any]:
+        return set()
+
+
+def _has_pixels(value: Any, sample: Sample) -> bool:
+    rank = 2 if sample.count is None else 3
+    return isinstance(value, np.ndarray) and value.ndim >= rank and value.size > 0

@@ -1,0 +1,53 @@
+"""Recycles the memory of batches, since first touching fresh pages costs more than filling them."""
+
+import math
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The allocator recycles smaller arrays well enough.
+_SMALL = 1 << 18
+_ALIGNMENT = 64
+
+
+class Buffers:
+    """Hands out arrays, and takes each one's memory back once nothing refers to it."""
+
+    def __init__(self, spare: int = 8) -> None:
+        # A deque needs no lock, which a finalizer could not safely take.
+        self._free: deque[NDArray[np.uint8]] = deque(maxlen=spare)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        """Return an uninitialised array."""
+        size = math.prod(shape) * dtype.itemsize
+        if size < _SMALL:
+            return np.empty(shape, dtype)
+        block = self._find(size)
+        # Slices and tensors keep an array over a memoryview alive. They would bypass a plain view.
+        array = np.frombuffer(memoryview(block[:size]), dtype)  # type: ignore[arg-type]
+        weakref.finalize(array, _give_back, weakref.ref(self), block).atexit = False
+        return array.reshape(shape)
+
+    def clear(self) -> None:
+        """Free the memory that is not in use."""
+        self._free.clear()
+
+    def _find(self, size: int) -> NDArray[np.uint8]:
+        for _ in range(len(self._free)):
+            try:
+                block = self._free.pop()
+            except IndexError:
+                break
+            if size <= len(block) <= 2 * size:
+                return block
+            self._free.appendleft(block)
+        raw = np.empty(size + _ALIGNMENT, np.uint8)
+        return raw[-raw.ctypes.data % _ALIGNMENT :][:size]
+
+
+def _give_back(owner: "weakref.ref[Buffers]", block: NDArray[np.uint8]) -> None:
+    if buffers := owner():
+        buffers._free.append(block)

@@ -1,0 +1,75 @@
+"""The errors that pixelmill raises."""
+
+import reprlib
+from typing import Any
+
+
+class PixelmillError(Exception):
+    """The base of every error that pixelmill raises."""
+
+
+class DescriptionError(PixelmillError, ValueError):
+    """A mistake in describing work. `place` is its path in the saved form, as in `ops[2]`."""
+
+    place = ""
+
+    def within(self, outer: str) -> None:
+        """Record that the mistake lies inside the key or `[index]` named `outer`."""
+        dot = "." if self.place and not self.place.startswith("[") else ""
+        self.place = f"{outer}{dot}{self.place}"
+
+
+class ParameterError(DescriptionError):
+    """An op, source or stage was given a parameter that it cannot work with."""
+
+
+class SpecError(DescriptionError):
+    """A step cannot take the shape, dtype or value range that reaches it."""
+
+    _named = False
+
+    def raised_by(self, step: str) -> None:
+        """Put the name of the step before the message, unless an inner step already has."""
+        if not self._named:
+            self.args, self._named = (f"{step}: {self}",), True
+
+
+class FormatError(PixelmillError, ValueError):
+    """A file cannot be loaded, or an object cannot be saved."""
+
+
+class DataError(PixelmillError):
+    """One sample is bad. `index` and `path` identify it, where they are known."""
+
+    def __init__(self, cause: str, index: int | None = None, path: str | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.index = index
+        self.path = path
+
+    def __str__(self) -> str:
+        sample = None if self.index is None else f"sample {self.index}"
+        where = f"{self.path} ({sample})" if self.path and sample else self.path or sample
+        return f"{where}: {self.cause}" if where else self.cause
+
+
+class MisfitError(DataError, SpecError):
+    """A `SpecError` that only the data could reveal, such as one image smaller than a crop."""
+
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
+
+
+def brief(value: Any) -> str:
+    """Return a repr short enough for a message."""
+    return _BRIEF.repr(value)
+
+
+def suggest(word: Any, choices: Any) -> str:
+    """Return ` Did you mean 'x'?` if one of `choices` is close to `word`, or else nothing."""
+    from difflib import get_close_matches
+
+    folded = {choice.lower(): choice for choice in choices}
+    near = get_close_matches(str(word).lower(), folded, n=1)
+    return f" Did you mean {folded[near[0]]!r}?" if near else ""

@@ -1,0 +1,90 @@
+"""Describes a chain: each step's output, and which steps are fused."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pixelmill.transforms.errors import PixelmillError
+from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import Array, View
+
+_TRIAL_SIZE = 1000
+
+
+class _Trial(View):
+    """A view that notes when it would have to be computed, and computes nothing."""
+
+    renders: list[None]
+
+    def replace(self, pixels: Array) -> None:
+        renders = self.renders
+        super().replace(pixels)
+        self.renders = [*renders, None]
+
+    def _render(self, out: Array) -> Array:
+        out[...] = 0
+        return out
+
+
+def explain(start: Schema, steps: Sequence[tuple[Operation, Schema]]) -> str:
+    """Return the table that `Pipeline.explain` shows."""
+    rows = [("", "input", _outputs(start))]
+    rows += [(str(n), op._brief(op.name), _outputs(after)) for n, (op, after) in enumerate(steps)]
+    width = min(max(len(call) for _, call, _ in rows), 50)
+    lines = [f"{number:>2}  {call:<{width}}  {output}" for number, call, output in rows]
+    fused = [run for run in _passes(start, steps) if len(run) > 1]
+    lines += [
+        f"fused: steps {run[0]} to {run[-1]} ({', '.join(steps[n][0].name for n in run)})"
+        for run in fused
+    ]
+    return "\n".join(lines if fused else [*lines, "fused: nothing"])
+
+
+def _passes(start: Schema, steps: Sequence[tuple[Operation, Schema]]) -> list[list[int]]:
+    """Group the steps by trying the lazy ones on a view, so the rules of fusion live only there."""
+    passes: list[list[int]] = []
+    view = None
+    for number, (op, after) in enumerate(steps):
+        before = next(iter(_images(steps[number - 1][1] if number else start)))
+        if op._lazy and before.dtype == "encoded":
+            passes.append([number])
+            view = _trial(next(iter(_images(after))))
+        elif op._lazy and view and _absorbs(view, op):
+            passes[-1].append(number)
+        else:
+            passes.append([number])
+            view = _trial(before) if op._lazy else None
+            if view and not _absorbs(view, op):
+                view = None
+    return passes
+
+
+def _trial(spec: Spec) -> _Trial:
+    image = spec.as_image() if spec.shape is None or len(spec.shape) > 1 else Spec(None, None)
+    shape = (1, image.height or _TRIAL_SIZE, image.width or _TRIAL_SIZE, image.channels or 3)
+    view = _Trial(np.zeros(shape, spec.dtype or np.uint8), image.layout or "HWC")
+    view.declared, view.renders = spec.layout is not None, []
+    return view
+
+
+def _absorbs(view: _Trial, op: Operation) -> bool:
+    sample, renders = Sample({"image": view}), len(view.renders)
+    try:
+        op._run(sample, Rng(0))
+    except PixelmillError:  # the made-up image does not suit it
+        return False
+    return sample.columns["image"] is view and len(view.renders) == renders
+
+
+def _images(schema: Schema) -> list[Spec]:
+    return [schema.columns[name] for name in schema.subjects()]
+
+
+def _outputs(schema: Schema) -> str:
+    if list(schema.columns) == ["image"]:
+        return str(schema.columns["image"])
+    return "; ".join(f"{name}: {spec}" for name, spec in schema.columns.items())

@@ -1,0 +1,50 @@
+"""The moves that every geometric op is made of.
+
+Offsets and flags may be arrays, with an entry for each image of a batch; sizes may not.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+Interpolation = Literal[
+    "nearest", "nearest-exact", "bilinear", "bicubic", "lanczos", "box", "hamming"
+]
+PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
+
+
+class Window(NamedTuple):
+    """Keep a rectangle. Any part of it beyond the image is padded."""
+
+    top: Any
+    left: Any
+    height: int
+    width: int
+    fill: float | Sequence[float] = 0
+    padding_mode: PaddingMode = "constant"
+
+
+class Scale(NamedTuple):
+    """Resample to a new size."""
+
+    height: int
+    width: int
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+
+
+class Flip(NamedTuple):
+    """Mirror left to right, top to bottom, or both."""
+
+    horizontal: Any = False
+    vertical: Any = False
+
+
+Move = Window | Scale | Flip
+
+
+def size_after(moves: Sequence[Move], height: int, width: int) -> tuple[int, int]:
+    """Return the height and width that an image has after `moves`."""
+    for move in moves:
+        if not isinstance(move, Flip):
+            height, width = move.height, move.width
+    return height, width

@@ -1,0 +1,143 @@
+"""The base of every op, and its life cycle."""
+
+import dis
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, ClassVar, TypeVar, dataclass_transform, overload
+
+import numpy as np
+
+from pixelmill.transforms.config import Config, define, read_node, write_node
+from pixelmill.transforms.errors import ParameterError, SpecError, brief
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.runner import Step, TensorOp
+from pixelmill.transforms.sample import Sample, is_pillow, spec_of
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import UNKNOWN, Spec
+from pixelmill.transforms.view import View
+
+Op = TypeVar("Op", bound="Operation")
+
+
+@dataclass(frozen=True)
+class Operation(Config):
+    """A frozen description of work. Its fields are its signature, repr, equality and JSON.
+
+    Subclass it, write `apply`, and add `@register("myproject.Name")`. Write `output_spec` too,
+    and the steps after it can be checked before any data flows.
+    """
+
+    _noun = "an op, such as T.Resize(256) or T.Lambda(function)"
+    _registry: ClassVar[dict[str, Any]] = {}
+    # The method through which the author of an op gets `rng`.
+    _drawing_method: ClassVar[str] = "apply"
+    # Whether the op only adds work to a view, so that `explain` can try it without data.
+    _lazy: ClassVar[bool] = False
+
+    def apply(self, image: Any, rng: Rng) -> Any:
+        """Return the result for one image, which is the op's own to write to."""
+        raise NotImplementedError(f"{self.name} must define apply(self, image, rng)")
+
+    def output_spec(self, spec: Spec) -> Spec:
+        """Return the spec of one column's result, or raise `SpecError` with the reason."""
+        return UNKNOWN
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the op draws. Unless overridden: whether its code mentions `rng` at all."""
+        return _uses_last_argument(getattr(type(self), self._drawing_method))
+
+    @overload
+    def infer(self, spec: Spec) -> Spec: ...
+    @overload
+    def infer(self, spec: Mapping[str, Spec]) -> dict[str, Spec]: ...
+    def infer(self, spec: Spec | Mapping[str, Spec]) -> Spec | dict[str, Spec]:
+        """Return the output spec for an input spec, or a dict of them, or raise `SpecError`."""
+        if not isinstance(spec, Spec):
+            return dict(self._flow(Schema(spec)).columns)
+        try:
+            return self.output_spec(spec)
+        except SpecError as error:
+            error.raised_by(self.name)
+            raise
+
+    def build(self) -> TensorOp:
+        """Return the op ready to run: reusable, and safe to share between threads."""
+        return TensorOp(self, [Step(self)])
+
+    def __call__(self, x: Any = None, /, *, seed: int | None = None, **columns: Any) -> Any:
+        """Run on an image or a dict of columns. The same `seed` gives the same draws."""
+        return self._built(x, seed=seed, **columns)
+
+    @cached_property
+    def _built(self) -> TensorOp:
+        return self.build()
+
+    @property
+    def _vectorized(self) -> bool:
+        """Whether `_run` takes a stacked batch, with an `rng` that draws for each sample."""
+        return False
+
+    @property
+    def _per_batch(self) -> bool:
+        """Whether `_run` takes a whole batch, with one `rng` for all of it."""
+        return False
+
+    def _flow(self, schema: Schema) -> Schema:
+        """Return the schema after this op. Errors carry its name."""
+        try:
+            return self._infer_columns(schema)
+        except SpecError as error:
+            error.raised_by(self.name)
+            raise
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        return schema.update({name: self.infer(schema.columns[name]) for name in schema.subjects()})
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        """Do the op's work on a sample, in place. Each base has its own."""
+        for name in sample.subjects():
+            if is_pillow(sample.columns[name]):
+                sample.view(name)
+            before = spec_of(sample.columns[name])
+            layout = self.infer(before).layout
+            result = self.apply(sample.value(name), rng.twin())
+            if result is None:
+                raise TypeError(f"{self.name} returned None; it must return the result")
+            if isinstance(result, np.ndarray):
+                layout = layout or (before.layout if result.shape == before.shape else None)
+                if layout and result.size and result.dtype.kind in "buif":
+                    result = View.of(result, layout, owned=False)
+                else:
+                    result = np.asarray(result, order="C")
+            sample.columns[name] = result
+
+    def _to_node(self) -> Any:
+        return write_node(self, "op")
+
+    @classmethod
+    def _from_node(cls, node: Any) -> "Operation":
+        return read_node(node, "op", Operation)
+
+
+@dataclass_transform(frozen_default=True)
+def register(name: str) -> Callable[[type[Op]], type[Op]]:
+    """Decorate an op's class: make it a frozen dataclass that is saved and loaded as `name`."""
+    if not isinstance(name, str) or not name:
+        raise ParameterError(f"write @register('myproject.Name'), with a name; got {brief(name)}")
+    return lambda cls: define(cls, name)
+
+
+@cache
+def _uses_last_argument(method: Any) -> bool:
+    # Read from the code, since an author who forgot to declare it would freeze one draw for ever.
+    code = getattr(method, "__code__", None)
+    if code is None or code.co_argcount < 2 or hasattr(method, "__wrapped__"):
+        return True
+    name = code.co_varnames[code.co_argcount - 1]
+    return any(
+        name in (step.argval if isinstance(step.argval, tuple) else [step.argval])
+        for step in dis.get_instructions(code)
+        if step.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "MAKE_CELL", "STORE_FAST_LOAD"))
+    )

@@ -1,0 +1,136 @@
+"""Cropping."""
+
+import math
+from dataclasses import KW_ONLY
+from functools import cached_property
+
+from pixelmill.transforms import portable
+from pixelmill.transforms.bases import geometric
+from pixelmill.transforms.bases.geometric import GeometricOp, height_and_width
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.moves import Interpolation, Move, PaddingMode, Scale, Window
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.ops.pad import sides
+from pixelmill.transforms.params import (
+    Count,
+    Fill,
+    Interval,
+    NonNegative,
+    Padding,
+    Pair,
+    Positive,
+    Size,
+)
+from pixelmill.transforms.rng import Rng
+
+
+class SizedCrop(GeometricOp):
+    """An op whose result always has its `size`."""
+
+    size: Size
+
+    def output_size(self, height: int | None, width: int | None) -> geometric.Size:
+        return height_and_width(self.size)
+
+
+@register("Crop")
+class Crop(SizedCrop):
+    """Keep `size` pixels from `coordinates`, which are (top, left). They must lie in the image."""
+
+    coordinates: Pair[Count]
+    size: Size
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        (top, left), (rows, columns) = self.coordinates, height_and_width(self.size)
+        if top + rows > height or left + columns > width:
+            raise SpecError(
+                f"{rows} x {columns} from ({top}, {left}) does not fit a {height} x {width} image. "
+                "Pad or Resize it first."
+            )
+        return [Window(top, left, rows, columns)]
+
+
+@register("CenterCrop")
+class CenterCrop(SizedCrop):
+    """Keep `size` pixels from the middle. A smaller image is padded with zeros."""
+
+    size: Size
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        rows, columns = height_and_width(self.size)
+        return [Window(_centred(height - rows), _centred(width - columns), rows, columns)]
+
+
+def _centred(spare: int) -> int:
+    # torchvision rounds a half to even when it crops, and pads the odd pixel at the end.
+    return round(spare / 2) if spare >= 0 else -(-spare // 2)
+
+
+@register("RandomCrop")
+class RandomCrop(SizedCrop):
+    """Keep `size` pixels from a random place, after padding as `Pad` does.
+
+    With `pad_if_needed`, an image that is still too small gets what it lacks on both sides.
+    """
+
+    size: Size
+    _: KW_ONLY
+    padding: Padding | None = None
+    pad_if_needed: bool = False
+    fill: Fill = 0
+    padding_mode: PaddingMode = "constant"
+
+    draws_arrays = True
+
+    def output_size(self, height: int | None, width: int | None) -> geometric.Size:
+        if height and width:
+            self.moves(height, width, Rng(0))  # whether it fits does not depend on the draw
+        return super().output_size(height, width)
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        rows, columns = height_and_width(self.size)
+        left, top, right, bottom = sides(self.padding or 0)
+        spare_y, spare_x = height + top + bottom - rows, width + left + right - columns
+        if min(spare_y, spare_x) < 0 and not self.pad_if_needed:
+            raise SpecError(
+                f"{rows} x {columns} does not fit a {height} x {width} image. "
+                "Set pad_if_needed=True, or Resize first."
+            )
+        y = rng.integers(abs(spare_y) + 1) + min(spare_y, 0) - top
+        x = rng.integers(abs(spare_x) + 1) + min(spare_x, 0) - left
+        return [Window(y, x, rows, columns, self.fill, self.padding_mode)]
+
+
+@register("RandomResizedCrop")
+class RandomResizedCrop(SizedCrop):
+    """Crop a random share of the area (`scale`) and width over height (`ratio`), then resize.
+
+    If ten draws do not fit, it takes the largest central crop whose ratio is allowed.
+    """
+
+    size: Size
+    scale: Interval[NonNegative] = (0.08, 1.0)
+    ratio: Interval[Positive] = (3 / 4, 4 / 3)
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+
+    def validate(self) -> None:
+        if self.scale[1] == 0 or self.scale[0] > 1:
+            self._refuse("scale", "shares of the image's area, such as (0.08, 1.0)")
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        resize = Scale(*height_and_width(self.size), self.interpolation, self.antialias)
+        for _ in range(10):
+            area = height * width * rng.uniform(*self.scale)
+            ratio = portable.exp(rng.uniform(*self._log_ratio))
+            rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < rows <= height and 0 < columns <= width:
+                top, left = rng.integers(height - rows + 1), rng.integers(width - columns + 1)
+                return [Window(top, left, rows, columns), resize]
+        rows = max(min(round(width / self.ratio[0]), height), 1)
+        columns = max(min(round(height * self.ratio[1]), width), 1)
+        return [Window((height - rows) // 2, (width - columns) // 2, rows, columns), resize]
+
+    @cached_property
+    def _log_ratio(self) -> list[float]:
+        return [portable.log(bound) for bound in self.ratio]

@@ -1,0 +1,73 @@
+"""From files to pixels."""
+
+from dataclasses import KW_ONLY
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pixelmill.transforms import codecs
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.params import Between, PositiveInt
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.sample import ENCODED_TYPES, Sample, is_pillow, spec_of
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import View
+
+Level = Annotated[int, Between(0, 255)]
+
+
+@register("Decode")
+class Decode(Operation):
+    """Turn encoded bytes, a `pathlib.Path`, a Pillow image or an array into upright uint8 RGB.
+
+    `mode="gray"` gives one channel, and `"unchanged"` keeps the file's depth and bands.
+    `exif=False` keeps the stored orientation. Alpha is dropped, unless `background` gives a colour
+    to blend it on. A file that declares more than `max_pixels` is refused unread.
+    """
+
+    mode: Literal["rgb", "gray", "unchanged"] = "rgb"
+    _: KW_ONLY
+    exif: bool = True
+    background: Level | tuple[Level, Level, Level] | None = None
+    max_pixels: PositiveInt = 175_000_000
+
+    _lazy = True
+
+    def validate(self) -> None:
+        if self.mode == "unchanged" and self.background is not None:
+            self._refuse("background", "None with mode='unchanged', which keeps alpha")
+
+    def output_spec(self, spec: Spec) -> Spec:
+        if spec.dtype == "text":
+            raise SpecError("takes bytes or a pathlib.Path, never a str. Pass Path(name).")
+        spec = (Spec(None, None) if spec.dtype == "encoded" else spec).as_image()
+        if self.mode == "unchanged":
+            return spec.replace(layout="HWC")
+        if (spec.channels or 0) > 4:
+            raise SpecError(f"cannot make RGB of {spec.channels} channels; use mode='unchanged'")
+        channels = 3 if self.mode == "rgb" else 1
+        return spec.replace(channels=channels, dtype="uint8", layout="HWC", range=(0, 255))
+
+    @property
+    def _vectorized(self) -> bool:
+        return True
+
+    @cached_property
+    def _request(self) -> codecs.Request:
+        return codecs.Request(self.mode, self.exif, self.background, self.max_pixels)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        for name in sample.subjects():
+            value = sample.columns[name]
+            if isinstance(value, ENCODED_TYPES) or is_pillow(value):
+                sample.columns[name] = View(codecs.decode(value, self._request))
+                continue
+            if isinstance(value, str):
+                self.infer(spec_of(value))
+            view = sample.view(name)
+            view.layout = "HWC"
+            if self.mode != "unchanged" and (self.mode, view.channels, view.dtype) != _READY:
+                view.replace(codecs.to_bytes(view.pixels(), self._request))
+
+
+_READY = ("rgb", 3, "uint8")

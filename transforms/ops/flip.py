@@ -1,0 +1,50 @@
+"""Mirroring."""
+
+from pixelmill.transforms.bases.geometric import GeometricOp, Size
+from pixelmill.transforms.moves import Flip, Move
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Probability
+from pixelmill.transforms.rng import Rng
+
+
+class _Mirror(GeometricOp):
+    draws_arrays = True
+
+    def output_size(self, height: int | None, width: int | None) -> Size:
+        return height, width
+
+
+@register("HorizontalFlip")
+class HorizontalFlip(_Mirror):
+    """Mirror left to right."""
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        return [Flip(horizontal=True)]
+
+
+@register("VerticalFlip")
+class VerticalFlip(_Mirror):
+    """Mirror top to bottom."""
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        return [Flip(vertical=True)]
+
+
+@register("RandomHorizontalFlip")
+class RandomHorizontalFlip(_Mirror):
+    """Mirror left to right with probability `p`."""
+
+    p: Probability = 0.5
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        return [Flip(horizontal=rng.random() < self.p)]
+
+
+@register("RandomVerticalFlip")
+class RandomVerticalFlip(_Mirror):
+    """Mirror top to bottom with probability `p`."""
+
+    p: Probability = 0.5
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        return [Flip(vertical=rng.random() < self.p)]

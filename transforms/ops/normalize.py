@@ -1,0 +1,119 @@
+"""Shifting and scaling values for a model."""
+
+from dataclasses import KW_ONLY
+from typing import Literal
+
+import numpy as np
+
+from pixelmill.transforms.bases.value import ValueOp
+from pixelmill.transforms.errors import ParameterError, SpecError
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Late, Positive, Some
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.runner import TensorOp
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import Array, View
+
+_WAIVER = "If this is meant, pass check_ranges=False to the Pipeline."
+_FLOAT32 = np.finfo(np.float32)
+
+
+@register("Normalize")
+class Normalize(ValueOp):
+    """Compute `(float32(x) - mean) / std`, bit for bit, with no division by 255.
+
+    `mean` lies in [0, 255] and `std` in (0, 255], with one value or one for each channel;
+    `bounded=False` lifts those bounds for 16-bit and signed data. `is_hwc` states the layout of
+    a bare array; a layout that the chain knows wins.
+    """
+
+    mean: Some[float]
+    std: Some[Positive]
+    is_hwc: bool = True
+    device_target: Literal["CPU", "GPU", "Ascend"] = "CPU"
+    _: KW_ONLY
+    bounded: Late[bool] = True
+
+    def validate(self) -> None:
+        if len(self.std) != len(self.mean):
+            self._refuse("std", f"as long as mean, which has {len(self.mean)} values")
+        for key, values in (("mean", self.mean), ("std", self.std)):
+            if self.bounded and not 0 <= min(values) <= max(values) <= 255:
+                self._refuse(key, "within 0 to 255, unless bounded=False")
+            if max(map(abs, values)) > float(_FLOAT32.max):
+                self._refuse(key, "small enough for float32")
+        if min(self.std) < float(_FLOAT32.tiny):
+            self._refuse("std", "above 0 as a float32")
+
+    def output_spec(self, spec: Spec) -> Spec:
+        if spec.shape is None or len(spec.shape) > 1 or len(self.mean) > 1:
+            spec = spec.as_image("HWC" if self.is_hwc else "CHW")
+            if len(self.mean) > 1 and spec.channels not in (None, len(self.mean)):
+                raise SpecError(
+                    f"has {len(self.mean)} means, but gets {spec.channels} channels in {spec}. "
+                    "Give one mean and std, or one for each channel; for a bare CHW array, "
+                    "set is_hwc=False."
+                )
+        spec.require_numbers()
+        if spec.range:
+            self._check_units(*spec.range)
+        return spec.replace(dtype="float32", range=None)
+
+    def _check_units(self, low: float, high: float) -> None:
+        if high >= 254 and max(*self.mean, *self.std) <= 1:
+            raise SpecError(
+                f"mean {self.mean} and std {self.std} are for values in 0..1, but these are in "
+                f"{low:g}..{high:g}. Put ToTensor() first, or multiply both by 255. {_WAIVER}"
+            )
+        if _is_unit(low, high) and (max(self.mean) > 1 or min(self.std) > 16):
+            raise SpecError(
+                f"mean {self.mean} and std {self.std} are for values in 0..255, but these are "
+                f"already in {low:g}..{high:g}. Divide both by 255. {_WAIVER}"
+            )
+
+    def build(self) -> TensorOp:
+        if self.device_target != "CPU":
+            raise ParameterError(
+                f"Normalize: device_target={self.device_target!r} can be saved and loaded, "
+                "but only 'CPU' can be built and run"
+            )
+        return super().build()
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        mean, std = np.array(self.mean, np.float32), np.array(self.std, np.float32)
+        return (image.astype(np.float32) - mean) / std
+
+    def _view(self, sample: Sample, name: str) -> View:
+        return sample.view(name, "HWC" if self.is_hwc else "CHW")
+
+
+@register("Rescale")
+class Rescale(ValueOp):
+    """Compute `x * rescale + shift` as float32, with one rounding."""
+
+    rescale: float
+    shift: float = 0.0
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec.require_numbers()
+        bounds = spec.range
+        if 1 / 256 <= self.rescale <= 1 / 127:  # the usual ways from bytes to 0..1 or -1..1
+            if bounds and _is_unit(*bounds):
+                raise SpecError(
+                    f"divides by {1 / self.rescale:.4g}, but the values are already in "
+                    f"{bounds[0]:g}..{bounds[1]:g}. Remove one of the two divisions. {_WAIVER}"
+                )
+            if spec.dtype in (None, "uint8"):
+                bounds = bounds or (0, 255)
+        bounds = bounds and sorted(bound * self.rescale + self.shift for bound in bounds)
+        return spec.replace(dtype="float32", range=bounds)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        exact: Array = image.astype(np.float64) * np.float32(self.rescale) + np.float32(self.shift)
+        return exact.astype(np.float32)
+
+
+def _is_unit(low: float, high: float) -> bool:
+    """Say whether values lie in 0..1 or -1..1, allowing for a factor typed with few digits."""
+    return low >= -1.01 and high <= 1.01

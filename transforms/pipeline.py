@@ -1,0 +1,127 @@
+"""A chain of ops that is itself an op."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.explain import explain
+from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.params import Count, Pair
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.roles import Role, Roles
+from pixelmill.transforms.runner import Step, TensorOp
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+
+
+@register("Pipeline")
+class Pipeline(Operation):
+    """Run ops in order, fused where that changes no pixel. Mistakes fail at construction.
+
+    `roles` gives columns other than the usual ones a role, as in `{"right": "image"}`.
+    `mask_fill` is what masks are padded with, and `flip_pairs` lists the keypoints that change
+    places in a mirror image; all three hold for the rest of the sample's way.
+    `check_ranges=False` waives the checks on value ranges, such as dividing by 255 twice.
+    """
+
+    ops: Sequence[Operation]
+    _: KW_ONLY
+    roles: Mapping[str, Role] | None = None
+    mask_fill: int | float = 0
+    flip_pairs: Sequence[Pair[Count]] | None = None
+    check_ranges: bool = True
+
+    def validate(self) -> None:
+        self._infer_columns(Schema.of(None))
+
+    @property
+    def is_random(self) -> bool:
+        return any(op.is_random for op in self.ops)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        columns = self._infer_columns(Schema.of(spec)).columns
+        if "image" not in columns:
+            raise SpecError(f"writes the columns {list(columns)}; pass a dict of specs")
+        return columns["image"]
+
+    def build(self, optimize: bool = True) -> TensorOp:
+        """Return the runner. With `optimize=False` each step is computed in full, on its own."""
+        declares = self.roles or self.mask_fill or self.flip_pairs
+        steps = [Step(_Declare(self))] if declares else []
+        steps += [step for op in self.ops for step in op.build()._steps]
+        return TensorOp(self, [step._replace(fuse=optimize) for step in steps])
+
+    def run_batch(self, batch: Any, seed: int | None = None, workers: int | None = None) -> Any:
+        """Run on a list of images or samples, a dict of lists, or an (N, H, W, C) array.
+
+        The result is one stacked batch. Each image has its own draw. `workers` is the number of
+        threads: by default, one for each usable core.
+        """
+        return self._built.run_batch(batch, seed, workers)
+
+    def explain(self, spec: Spec | Mapping[str, Spec] | None = None) -> str:
+        """Return a table of the steps, with each one's output spec and what is fused."""
+        start = Schema.of(spec)
+        return explain(start, list(self._walk(start)))
+
+    @property
+    def _vectorized(self) -> bool:
+        return not self.roles and all(op._vectorized for op in self.ops)
+
+    @property
+    def _per_batch(self) -> bool:
+        return any(op._per_batch for op in self.ops)
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        steps = self._walk(schema)
+        return steps[-1][1] if steps else replace(schema, roles=_declared(self, schema.roles))
+
+    def _walk(self, schema: Schema) -> list[tuple[Operation, Schema]]:
+        """Return each op, with nested pipelines opened, and the schema after it."""
+        schema = replace(schema, roles=_declared(self, schema.roles))
+        steps: list[tuple[Operation, Schema]] = []
+        for number, op in enumerate(self.ops):
+            schema = schema if self.check_ranges else schema.without_ranges()
+            try:
+                steps += op._walk(schema) if isinstance(op, Pipeline) else [(op, op._flow(schema))]
+            except SpecError as error:
+                if error.place:
+                    error.within("params")
+                error.within(f"ops[{number}]")
+                error.args = (f"step {number}, {error}",)
+                raise
+            schema = steps[-1][1] if steps else schema
+        return steps
+
+
+@lru_cache(64)
+def _merge(roles: Roles, of: Any, mask_fill: float, flip_pairs: Any) -> Roles:
+    roles = roles.declare(of or {})
+    return replace(
+        roles, mask_fill=mask_fill or roles.mask_fill, flip_pairs=flip_pairs or roles.flip_pairs
+    )
+
+
+def _declared(pipeline: Pipeline, roles: Roles) -> Roles:
+    return _merge(roles, pipeline.roles, pipeline.mask_fill, pipeline.flip_pairs)
+
+
+@dataclass(frozen=True)
+class _Declare(Operation):
+    """The step by which a pipeline gives a sample its roles."""
+
+    pipeline: Pipeline
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    @property
+    def _vectorized(self) -> bool:
+        return not self.pipeline.roles
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        sample.roles = _declared(self.pipeline, sample.roles)

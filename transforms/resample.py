@@ -1,0 +1,74 @@
+"""Computes part of a `Scale` move, on any dtype."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixelmill.transforms import kernels
+from pixelmill.transforms.moves import Scale
+
+
+def reach(scale: Scale, old: int, new: int, start: int, stop: int) -> tuple[int, int]:
+    """Return bounds on the source pixels that outputs `start` to `stop` of one axis read."""
+    if stop - start == new:
+        return 0, old
+    ratio = old / new
+    support = kernels.resize.SUPPORT[kernels.resize.FILTERS[scale.interpolation]] * max(ratio, 1)
+    low, high = (start + 0.5) * ratio - support, (stop - 0.5) * ratio + support
+    return max(int(low) - 1, 0), min(int(high) + 2, old)
+
+
+def resample(
+    source: NDArray[Any],
+    crop: tuple[int, int, int, int],
+    scale: Scale,
+    top: int,
+    left: int,
+    out: NDArray[Any],
+) -> None:
+    """Fill `out` with the part from (`top`, `left`) of the scaled `crop` of `source`.
+
+    Both arrays are (frames, height, width, channels). `crop` is top, left, height and width, and
+    may go beyond `source` where no tap reaches.
+    """
+    y, x, height, width = crop
+    kind = kernels.resize.FILTERS[scale.interpolation]
+    # Pillow 13's choice, made from the whole resize so that a part equals that part of the whole.
+    down_first = height - scale.height > max(2 * (width - scale.width), 0)
+    axes = ((height, scale.height, top, y), (width, scale.width, left, x))
+    if source.dtype == np.uint8:
+        source = np.ascontiguousarray(source)
+        kernels.resize.resize_bytes(source, np.array(axes), kind, scale.antialias, down_first, out)
+        return
+
+    passes = []
+    for axis, (old, new, start, origin) in enumerate(axes, 1):
+        count = out.shape[axis]
+        firsts, counts, weights = kernels.resize.taps(kind, scale.antialias, old, new, start, count)
+        needed = slice(origin + firsts[0], origin + firsts[-1] + counts[-1])
+        source = source[(slice(None),) * axis + (needed,)]
+        # An axis that keeps its size is left alone, or a NaN would spread along it.
+        copies = scale.interpolation.startswith("nearest")
+        if old == new and not copies:
+            source = source.take(np.arange(count) + start - firsts[0], axis)
+        elif copies:
+            source = source.take(firsts - firsts[0], axis)
+        else:
+            passes.append((axis, firsts - firsts[0], counts, weights))
+    for axis, *taps in passes if down_first else reversed(passes):
+        source = _blend(source, axis, taps, out.dtype)
+    out[...] = source
+
+
+def _blend(source: NDArray[Any], axis: int, taps: list[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    work = np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+    shape = (*source.shape[:axis], len(taps[0]), *source.shape[axis + 1 :])
+    outer = int(np.prod(shape[:axis]))
+    rows = np.ascontiguousarray(source, work).reshape(outer, source.shape[axis], -1)
+    result = np.empty((outer, shape[axis], rows.shape[2]), work)
+    kernels.resize.float_blender(work)(rows, *taps, result)
+    if dtype.kind != "f":
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        result = np.floor(result + 0.5).clip(low, high)
+    return result.reshape(shape)

@@ -1,0 +1,152 @@
+"""Runs a chain of built ops on a sample or a batch."""
+
+import random
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pixelmill.transforms.collate import Collator, grain_of
+from pixelmill.transforms.errors import DataError, ParameterError, SpecError, brief
+from pixelmill.transforms.params import argument
+from pixelmill.transforms.rng import NO_DRAWS, Key, Rng, derive, key_of
+from pixelmill.transforms.sample import Sample, origin, spec_of
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.view import View
+from pixelmill.transforms.workers import Workers, worker_count
+
+if TYPE_CHECKING:
+    from pixelmill.transforms.operation import Operation
+
+
+class Step(NamedTuple):
+    """One op of a flattened chain. `draw` is its number among the random ops, if it is one."""
+
+    op: "Operation"
+    fuse: bool = True
+    draw: int | None = None
+
+
+class TensorOp:
+    """A built op or pipeline. Call it as you would the op; it can be shared between threads."""
+
+    def __init__(self, op: "Operation", steps: Sequence[Step]) -> None:
+        self._op = op
+        numbers = iter(range(len(steps)))
+        self._steps = [s._replace(draw=next(numbers) if s.op.is_random else None) for s in steps]
+        self._checked: set[Any] = set()
+
+    def __repr__(self) -> str:
+        return f"TensorOp({self._op!r})"
+
+    def __call__(self, x: Any = None, /, *, seed: int | None = None, **columns: Any) -> Any:
+        """Run on an image or a dict of columns. The same `seed` gives the same draws."""
+        if (x is None) == (not columns):
+            raise ParameterError(f"{self._op.name}: pass an image, a dict, or columns by name")
+        bare = x is not None and not isinstance(x, Mapping)
+        columns = {"image": x} if bare else columns or dict(x)
+        sample = Sample(columns, index=origin(columns)[0], path=origin(columns)[1])
+        self._check(sample)
+        self._run(sample, _key(seed, self._op.name))
+        return _unwrap(sample.export(), bare)
+
+    def run_batch(self, batch: Any, seed: int | None = None, workers: int | None = None) -> Any:
+        """Run on a list of images or samples, a dict of lists, or an (N, H, W, C) array.
+
+        The result is one stacked batch. Each image has its own draw. `workers` is the number of
+        threads: by default, one for each usable core.
+        """
+        sample, bare = _as_batch(batch)
+        self._check(sample.take(0))
+        key = _key(seed, "run_batch")
+        with Workers(worker_count(workers, "run_batch"), caller_works=True) as pool:
+            keys = derive(key, np.arange(sample.count or 0))
+            sample = self._run_batch(sample, keys, derive(key, -1), pool)
+        return _unwrap(sample.export(), bare)
+
+    def _check(self, sample: Sample) -> None:
+        """Infer the whole chain, once for each kind of input, now that the dtypes are known."""
+        kind = tuple((k, type(v), getattr(v, "dtype", None)) for k, v in sample.columns.items())
+        if kind not in self._checked:
+            specs = {name: spec_of(value) for name, value in sample.columns.items()}
+            try:
+                self._op._infer_columns(Schema(specs, sample.roles))
+            except SpecError as error:
+                raise sample.misfit(self._op.name, error) from None
+            self._checked.add(kind)
+
+    def _run(self, sample: Sample, key: Key, steps: Sequence[Step] | None = None) -> Sample:
+        """Add the steps' work to one sample, or with an array of keys to a stacked batch."""
+        for op, fuse, draw in self._steps if steps is None else steps:
+            try:
+                op._run(sample, NO_DRAWS if draw is None else Rng(derive(key, draw)))
+                if not fuse:
+                    for value in sample.columns.values():
+                        if isinstance(value, View):
+                            value.settle()
+            except Exception as error:
+                if isinstance(error, SpecError) and not isinstance(error, DataError):
+                    raise sample.misfit(op.name, error) from None
+                sample.blame(error)
+                raise
+        return sample
+
+    def _run_batch(self, batch: Sample, keys: Key, batch_key: int, workers: Workers) -> Sample:
+        """Run on a batch, with a key for each sample and one for the ops that mix samples."""
+        for per_batch, group in groupby(self._steps, lambda step: step.op._per_batch):
+            steps = list(group)
+            if per_batch:
+                batch = self._run(batch, batch_key, steps)
+            else:
+                batch = self._run_each(batch, keys, steps, workers)
+        return batch
+
+    def _run_each(self, batch: Sample, keys: Key, steps: list[Step], workers: Workers) -> Sample:
+        def fetch(rows: Any) -> Sample:
+            key = int(keys[rows]) if isinstance(rows, int) else keys[rows]
+            return self._run(batch.take(rows), key, steps)
+
+        for column in batch.columns.values():
+            if isinstance(column, View):
+                column.settle()  # before several threads take from it
+        grain = grain_of(batch) if all(step.op._vectorized for step in steps) else 0
+        result = Collator(len(keys), workers).gather(fetch, grain)
+        result.places = batch.places
+        return result
+
+
+def _key(seed: int | None, caller: str) -> int:
+    if seed is None:
+        # torch seeds Python's generator in each of its workers, and Python reseeds it on a fork.
+        return random.getrandbits(64)
+    return key_of(argument(caller, "seed", seed, int))
+
+
+def _unwrap(columns: dict[str, Any], bare: bool) -> Any:
+    return columns["image"] if bare and list(columns) == ["image"] else columns
+
+
+def _as_batch(batch: Any) -> tuple[Sample, bool]:
+    """Return what a user passed as a batch, and whether it was of bare images."""
+    bare = False
+    if isinstance(batch, Mapping):
+        columns = dict(batch)
+    elif isinstance(batch, list | tuple) and batch and isinstance(batch[0], Mapping):
+        if not all(isinstance(row, Mapping) and row.keys() == batch[0].keys() for row in batch):
+            raise SpecError(f"run_batch: every sample must have the columns {list(batch[0])}")
+        columns = {name: [row[name] for row in batch] for name in batch[0]}
+    else:
+        columns, bare = {"image": batch}, True
+    return Sample(columns, count=count_rows(columns, "run_batch")), bare
+
+
+def count_rows(columns: Mapping[str, Any], caller: str) -> int:
+    """Return the length that all the columns of a batch share, or raise `ParameterError`."""
+    for name, column in columns.items():
+        if not (isinstance(column, list | tuple | range) or getattr(column, "ndim", 0)):
+            raise ParameterError(f"{caller}: {name} must be a list or array; got {brief(column)}")
+    lengths = {name: len(column) for name, column in columns.items()}
+    if len(set(lengths.values())) != 1 or 0 in lengths.values():
+        raise ParameterError(f"{caller}: needs columns of one length, not 0; got {lengths}")
+    return next(iter(lengths.values()))

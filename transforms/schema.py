@@ -1,0 +1,35 @@
+"""The specs of all the columns of a sample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from pixelmill.transforms.roles import USUAL_ROLES, Roles
+from pixelmill.transforms.spec import UNKNOWN, Spec
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What `Sample` is to data, this is to specs. If `partial`, there may be other columns."""
+
+    columns: Mapping[str, Spec]
+    roles: Roles = USUAL_ROLES
+    partial: bool = False
+
+    @classmethod
+    def of(cls, spec: Spec | Mapping[str, Spec] | None) -> "Schema":
+        """Return the schema of a bare image, of a dict of columns, or of anything."""
+        if spec is None:
+            return cls({"image": UNKNOWN}, partial=True)
+        return cls({"image": spec} if isinstance(spec, Spec) else spec)
+
+    def subjects(self) -> list[str]:
+        """Return the columns that an op acts on."""
+        return self.roles.subjects(self.columns)
+
+    def update(self, columns: Mapping[str, Spec]) -> "Schema":
+        """Return a copy with these columns added or replaced."""
+        return replace(self, columns={**self.columns, **columns})
+
+    def without_ranges(self) -> "Schema":
+        """Return a copy that knows no value range, so that no range check can fail."""
+        return self.update({name: spec.replace(range=None) for name, spec in self.columns.items()})

@@ -1,0 +1,105 @@
+"""What is known about a column before any data flows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixelmill.transforms.config import Config
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.params import Count, DType, Interval, Parsed, convert
+
+Layout = Literal["HW", "HWC", "CHW"]
+
+
+def _spec_dtype(value: Any) -> Any:
+    named = value is None or (isinstance(value, str) and value in ("encoded", "text"))
+    return value if named else convert(value, DType)
+
+
+@dataclass(frozen=True)
+class Spec(Config):
+    """The shape, dtype, layout and value range of a column. `None` is an unknown size or fact.
+
+    `dtype` is "encoded" for an image file and "text" for strings. `layout` names the last axes
+    of `shape`; any before them count frames. Without one, image ops take two axes as HW and more
+    as HWC.
+    """
+
+    shape: Sequence[Count | None] | None
+    dtype: Annotated[Any, Parsed(_spec_dtype, "a numeric dtype, 'encoded', 'text' or None")]
+    layout: Layout | None = None
+    range: Interval[float] | None = None
+
+    def validate(self) -> None:
+        if self.layout and self.shape is not None and len(self.shape) < len(self.layout):
+            self._refuse("shape", f"at least {len(self.layout)} sizes for {self.layout}")
+
+    @classmethod
+    def of(cls, array: NDArray[Any] | np.generic, layout: Layout | None = None) -> Self:
+        """Describe an array."""
+        kind = array.dtype.kind
+        dtype = array.dtype if kind in "buif" else "text" if kind in "UST" else None
+        return cls(array.shape, dtype, layout)
+
+    @property
+    def height(self) -> int | None:
+        """The height of an image."""
+        return self._sizes()["H"]
+
+    @property
+    def width(self) -> int | None:
+        """The width of an image."""
+        return self._sizes()["W"]
+
+    @property
+    def channels(self) -> int | None:
+        """The number of channels of an image."""
+        return self._sizes().get("C", 1)
+
+    def replace(self, **facts: Any) -> Self:
+        """Return a copy with other facts, which may include `height`, `width` and `channels`."""
+        sizes = {key: facts.pop(key) for key in ("height", "width", "channels") if key in facts}
+        if sizes or ("layout" in facts and "shape" not in facts and self.layout):
+            merged = {"C": 1, **self._sizes(), **{key[0].upper(): n for key, n in sizes.items()}}
+            before = self.as_image()
+            layout = facts.get("layout") or before.layout or "HWC"
+            facts["layout"] = layout = "HWC" if layout == "HW" and merged["C"] != 1 else layout
+            frames = tuple(before.shape or ())[: -len(before.layout or "")]
+            facts["shape"] = (*frames, *(merged[axis] for axis in layout))
+        return replace(self, **facts)
+
+    def as_image(self, layout: Layout = "HWC") -> Self:
+        """Return this as the spec of an image, in `layout` unless it has one."""
+        self.require_numbers()
+        shape = self.shape if self.shape is not None else (None,) * len(self.layout or layout)
+        if len(shape) < 2:
+            raise SpecError(f"needs an image, with two axes or more; got shape {shape}")
+        return replace(self, shape=shape, layout=self.layout or (layout if shape[2:] else "HW"))
+
+    def require_numbers(self) -> None:
+        """Raise `SpecError` unless this can be an array of numbers."""
+        if self.dtype == "encoded":
+            raise SpecError("needs pixels, but gets an encoded file. Put Decode() before it.")
+        if self.dtype == "text":
+            raise SpecError(
+                "needs numbers, but gets text. To read a file, pass a pathlib.Path to Decode()."
+            )
+
+    def _sizes(self) -> dict[str, int | None]:
+        image = self if self.layout and self.shape else self.as_image()
+        return dict(zip(reversed(image.layout or ""), reversed(image.shape or ()), strict=False))
+
+    def __str__(self) -> str:
+        if self.dtype == "encoded":
+            return "encoded file"
+        sizes = ("?" if size is None else str(size) for size in self.shape or ())
+        shape = "any shape" if self.shape is None else f"({', '.join(sizes)})"
+        bounds = self.range and f"in {self.range[0]:.4g}..{self.range[1]:.4g}"
+        return " ".join(filter(None, [self.dtype or "any dtype,", shape, self.layout, bounds]))
+
+
+UNKNOWN = Spec(None, None)
+ENCODED = Spec(None, "encoded")

@@ -1,0 +1,178 @@
+"""Threads that start on demand, help with each other's batches, and never outlive the program."""
+
+import atexit
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Any, Self, TypeVar
+
+from pixelmill.transforms.buffers import Buffers
+from pixelmill.transforms.cores import usable_cores
+from pixelmill.transforms.params import Count, argument
+
+R = TypeVar("R")
+
+_IDLE_SECONDS = 2.0
+_OPEN: "weakref.WeakSet[Workers]" = weakref.WeakSet()
+
+
+class Stopped(BaseException):
+    """Unwinds a worker whose result is no longer wanted."""
+
+
+class _Shared:
+    """Chunks of work that any thread may claim, in order."""
+
+    def __init__(self, work: Callable[[Any], None], chunks: Sequence[Any]) -> None:
+        self.work = work
+        self.waiting = deque(enumerate(chunks))
+        self.running = 0
+        self.errors: dict[int, BaseException] = {}
+
+
+def worker_count(workers: int | None, caller: str) -> int:
+    """Check a user's `workers` argument, and return the number of threads that it asks for."""
+    count: int | None = argument(caller, "workers", workers, Count | None)
+    return usable_cores() if count is None else count
+
+
+class Workers:
+    """A pool of `count` threads, and the memory that they fill.
+
+    A thread takes a submitted task if there is one, or else helps with a task's shared chunks.
+    With `caller_works`, the thread that calls `share` counts as one of them.
+    """
+
+    def __init__(
+        self, count: int, buffers: Buffers | None = None, *, caller_works: bool = False
+    ) -> None:
+        self.count = count
+        self.buffers = buffers or Buffers()
+        self._most = self.count - caller_works
+        self._changed = threading.Condition()
+        self._tasks: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._shared: list[_Shared] = []
+        self._threads: list[threading.Thread] = []
+        self._stopped = False
+        _OPEN.add(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def submit(self, task: Callable[[], R]) -> "Future[R]":
+        """Have a thread run `task`."""
+        future: Future[R] = Future()
+        with self._changed:
+            self.check()
+            self._tasks.append((task, future))
+            self._wake(1)
+        return future
+
+    def share(self, work: Callable[[Any], None], chunks: Sequence[Any]) -> None:
+        """Run `work` on each chunk, with help. If some fail, raise the first one's error."""
+        if self._most < 1 or len(chunks) == 1:
+            for chunk in chunks:
+                work(chunk)
+            return
+        shared = _Shared(work, chunks)
+        with self._changed:
+            self._shared.append(shared)
+            self._wake(len(chunks) - 1)
+        while self._help(shared):
+            pass
+        with self._changed:
+            self._shared.remove(shared)
+            self._changed.wait_for(lambda: not shared.running)
+        if shared.errors:
+            raise shared.errors[min(shared.errors)]
+
+    def check(self) -> None:
+        """Raise `Stopped` once the pool is closed. Work calls this between samples."""
+        if self._stopped:
+            raise Stopped
+
+    def close(self, patience: float | None = None) -> None:
+        """Stop every thread after its current sample, and wait for each, at most `patience`."""
+        with self._changed:
+            self._stopped = True
+            while self._tasks:
+                self._tasks.popleft()[1].set_exception(Stopped())
+            self._changed.notify_all()
+            threads = list(self._threads)
+        if threading.current_thread() not in threads:
+            for thread in threads:
+                thread.join(patience)
+
+    def _wake(self, wanted: int) -> None:
+        self._changed.notify_all()
+        for _ in range(min(wanted, self._most - len(self._threads))):
+            # A thread that is not a daemon would block the exit before `atexit` could stop it.
+            thread = threading.Thread(target=self._serve, name="pixelmill", daemon=True)
+            thread.start()
+            self._threads.append(thread)
+
+    def _serve(self) -> None:
+        while work := self._next_work():
+            work()
+            del work  # or an idle thread would keep its last batch alive
+
+    def _next_work(self) -> Callable[[], Any] | None:
+        def unclaimed() -> _Shared | None:
+            return next((shared for shared in self._shared if shared.waiting), None)
+
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._stopped or self._tasks or unclaimed(), _IDLE_SECONDS
+            )
+            if self._tasks:
+                task, future = self._tasks.popleft()
+                return lambda: _fulfil(future, task)
+            if not self._stopped and (shared := unclaimed()):
+                return lambda: self._help(shared)
+            self._threads.remove(threading.current_thread())
+            return None
+
+    def _help(self, shared: _Shared) -> bool:
+        with self._changed:
+            if not shared.waiting:
+                return False
+            number, chunk = shared.waiting.popleft()
+            shared.running += 1
+        try:
+            shared.work(chunk)
+        except BaseException as error:
+            with self._changed:
+                shared.errors[number] = error
+                shared.waiting.clear()
+            if isinstance(error, KeyboardInterrupt):
+                raise
+        finally:
+            with self._changed:
+                shared.running -= 1
+                if not shared.running and not shared.waiting:
+                    self._changed.notify_all()
+        return True
+
+
+def _fulfil(future: "Future[R]", task: Callable[[], R]) -> None:
+    try:
+        future.set_result(task())
+    except BaseException as error:
+        future.set_exception(error)
+
+
+@atexit.register
+def _close_all() -> None:
+    # A daemon thread still inside native code when the interpreter ends can abort the process.
+    for workers in list(_OPEN):
+        workers.close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_OPEN.clear)  # their threads stayed with the parent

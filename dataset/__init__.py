@@ -7,3 +7,7 @@ from pixelmill.dataset.sources.arrays import Arrays
 from pixelmill.dataset.sources.folder import ImageFolder
 
 __all__ = ["Arrays", "Dataset", "ImageFolder", "Loader"]
+
+from pixelmill.dataset._exports_sources import *  # noqa: F403
+from pixelmill.dataset._exports_stages import *  # noqa: F403
+from pixelmill.dataset._exports_tensor import *  # noqa: F403

@@ -2,6 +2,7 @@
 
 from pixelmill.transforms.bases.geometric import GeometricOp
 from pixelmill.transforms.bases.value import ValueOp
+from pixelmill.transforms.contract import check_op
 from pixelmill.transforms.errors import DataError, ParameterError, PixelmillError, SpecError
 from pixelmill.transforms.moves import Flip, Scale, Window
 from pixelmill.transforms.operation import Operation, register
@@ -58,5 +59,11 @@ __all__ = [
     "ValueOp",
     "VerticalFlip",
     "Window",
+    "check_op",
     "register",
 ]
+
+from pixelmill.transforms._exports_annotations import *  # noqa: E402, F403
+from pixelmill.transforms._exports_colour import *  # noqa: E402, F403
+from pixelmill.transforms._exports_geometry import *  # noqa: E402, F403
+from pixelmill.transforms._exports_tensor import *  # noqa: E402, F403

@@ -1,8 +1,9 @@
 """What ops, sources and stages share: checked, frozen fields that are also their saved form."""
 
 import dataclasses
+import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, get_type_hints
 
@@ -37,9 +38,7 @@ class Config:
 
     def __getstate__(self) -> dict[str, Any]:
         # Whatever was built or cached on first use stays behind.
-        return {
-            f.name: vars(self)[f.name] for f in dataclasses.fields(self) if f.name in vars(self)
-        }
+        return {key: v for key, v in vars(self).items() if key in self.__dataclass_fields__}
 
     def validate(self) -> None:
         """Check what the annotations cannot, raising `ParameterError`. The constructor calls it."""
@@ -121,7 +120,7 @@ def define(cls: type[C], name: str, **options: bool) -> type[C]:
             f"the name {name!r} is taken by {holder.__module__}.{holder.__qualname__}; "
             f"choose another, such as 'myproject.{cls.__name__}'"
         )
-    if "name" in cls.__dict__.get("__annotations__", {}):
+    if "name" in inspect.get_annotations(cls):
         raise ParameterError(f"{name}: a field cannot be called 'name'")
     if "__dataclass_fields__" not in cls.__dict__:
         cls = dataclasses.dataclass(frozen=True, **options)(cls)
@@ -169,7 +168,11 @@ def _typed(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else getattr(value, "__name__", repr(value))
 
 
-@cache
+def _per_class(function: Callable[[Any], dict[str, Any]]) -> Callable[[Any], dict[str, Any]]:
+    return cache(function)
+
+
+@_per_class
 def _hints(cls: type[Config]) -> dict[str, Any]:
     try:
         hints = get_type_hints(cls, include_extras=True)
@@ -179,7 +182,7 @@ def _hints(cls: type[Config]) -> dict[str, Any]:
     return {field.name: hints.get(field.name, Any) for field in fields if field.init}
 
 
-@cache
+@_per_class
 def _defaults(cls: type[Config]) -> dict[str, Any]:
     defaults = {}
     for field in dataclasses.fields(cls):

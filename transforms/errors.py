@@ -57,6 +57,10 @@ class MisfitError(DataError, SpecError):
     """A `SpecError` that only the data could reveal, such as one image smaller than a crop."""
 
 
+class ContractError(PixelmillError, AssertionError):
+    """An op failed one of the checks of `check_op`."""
+
+
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 

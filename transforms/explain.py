@@ -34,8 +34,8 @@ def explain(start: Schema, steps: Sequence[tuple[Operation, Schema]]) -> str:
     """Return the table that `Pipeline.explain` shows."""
     rows = [("", "input", _outputs(start))]
     rows += [(str(n), op._brief(op.name), _outputs(after)) for n, (op, after) in enumerate(steps)]
-    width = min(max(len(call) for _, call, _ in rows), 50)
-    lines = [f"{number:>2}  {call:<{width}}  {output}" for number, call, output in rows]
+    width = max(len(output) for _, _, output in rows)
+    lines = [f"{number:>2}  {output:<{width}}  <- {call}" for number, call, output in rows]
     fused = [run for run in _passes(start, steps) if len(run) > 1]
     lines += [
         f"fused: steps {run[0]} to {run[-1]} ({', '.join(steps[n][0].name for n in run)})"

@@ -39,12 +39,33 @@ class Flip(NamedTuple):
     vertical: Any = False
 
 
-Move = Window | Scale | Flip
+class Warp(NamedTuple):
+    """Resample through a 3 x 3 matrix, which takes (x, y, 1) in the output to the input.
+
+    Coordinates are continuous, with a pixel's corner at whole numbers and its centre at halves.
+    """
+
+    matrix: Any
+    height: int
+    width: int
+    interpolation: Interpolation = "nearest"
+    fill: float | Sequence[float] = 0
+
+
+class Displace(NamedTuple):
+    """Take each pixel from its own place plus `offsets`, which are (H, W, 2) as x and y."""
+
+    offsets: Any
+    interpolation: Interpolation = "bilinear"
+    fill: float | Sequence[float] = 0
+
+
+Move = Window | Scale | Flip | Warp | Displace
 
 
 def size_after(moves: Sequence[Move], height: int, width: int) -> tuple[int, int]:
     """Return the height and width that an image has after `moves`."""
     for move in moves:
-        if not isinstance(move, Flip):
+        if not isinstance(move, Flip | Displace):
             height, width = move.height, move.width
     return height, width

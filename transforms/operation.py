@@ -35,6 +35,9 @@ class Operation(Config):
     # Whether the op only adds work to a view, so that `explain` can try it without data.
     _lazy: ClassVar[bool] = False
 
+    # The checks of `check_op` that cannot apply to this op.
+    exempt_from: ClassVar[tuple[str, ...]] = ()
+
     def apply(self, image: Any, rng: Rng) -> Any:
         """Return the result for one image, which is the op's own to write to."""
         raise NotImplementedError(f"{self.name} must define apply(self, image, rng)")

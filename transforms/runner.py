@@ -62,12 +62,14 @@ class TensorOp:
         key = _key(seed, "run_batch")
         with Workers(worker_count(workers, "run_batch"), caller_works=True) as pool:
             keys = derive(key, np.arange(sample.count or 0))
+            if not self._steps or self._steps[0].op._per_batch:
+                sample = self._run_each(sample, keys, [], pool)  # to stack it
             sample = self._run_batch(sample, keys, derive(key, -1), pool)
         return _unwrap(sample.export(), bare)
 
     def _check(self, sample: Sample) -> None:
         """Infer the whole chain, once for each kind of input, now that the dtypes are known."""
-        kind = tuple((k, type(v), getattr(v, "dtype", None)) for k, v in sample.columns.items())
+        kind = tuple((name, _kind(value)) for name, value in sample.columns.items())
         if kind not in self._checked:
             specs = {name: spec_of(value) for name, value in sample.columns.items()}
             try:
@@ -116,6 +118,13 @@ class TensorOp:
         return result
 
 
+def _kind(value: Any) -> Any:
+    """Return what tells kinds of input apart, leaving out the size of an image."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.char, value.ndim, value.shape[2:][-1:]
+    return type(value)
+
+
 def _key(seed: int | None, caller: str) -> int:
     if seed is None:
         # torch seeds Python's generator in each of its workers, and Python reseeds it on a fork.
@@ -144,7 +153,8 @@ def _as_batch(batch: Any) -> tuple[Sample, bool]:
 def count_rows(columns: Mapping[str, Any], caller: str) -> int:
     """Return the length that all the columns of a batch share, or raise `ParameterError`."""
     for name, column in columns.items():
-        if not (isinstance(column, list | tuple | range) or getattr(column, "ndim", 0)):
+        rank = 1 if isinstance(column, list | tuple | range) else getattr(column, "ndim", 0)
+        if not rank:
             raise ParameterError(f"{caller}: {name} must be a list or array; got {brief(column)}")
     lengths = {name: len(column) for name, column in columns.items()}
     if len(set(lengths.values())) != 1 or 0 in lengths.values():

@@ -77,6 +77,8 @@ class Spec(Config):
         shape = self.shape if self.shape is not None else (None,) * len(self.layout or layout)
         if len(shape) < 2:
             raise SpecError(f"needs an image, with two axes or more; got shape {shape}")
+        if 0 in shape:
+            raise SpecError(f"needs an image with pixels in it; got shape {shape}")
         return replace(self, shape=shape, layout=self.layout or (layout if shape[2:] else "HW"))
 
     def require_numbers(self) -> None:
@@ -97,7 +99,7 @@ class Spec(Config):
             return "encoded file"
         sizes = ("?" if size is None else str(size) for size in self.shape or ())
         shape = "any shape" if self.shape is None else f"({', '.join(sizes)})"
-        bounds = self.range and f"in {self.range[0]:.4g}..{self.range[1]:.4g}"
+        bounds = f"in {self.range[0]:.4g}..{self.range[1]:.4g}" if self.range else None
         return " ".join(filter(None, [self.dtype or "any dtype,", shape, self.layout, bounds]))
 
 

@@ -98,6 +98,8 @@ class View:
         if isinstance(move, Flip):
             self._flip_y = self._flip_y ^ move.vertical
             self._flip_x = self._flip_x ^ move.horizontal
+        elif not isinstance(move, Window | Scale):
+            raise NotImplementedError(type(move).__name__)
         elif move.height < 1 or move.width < 1:
             size = f"{self.height} x {self.width}"
             raise SpecError(f"a {size} image would become {move.height} x {move.width}")

@@ -28,8 +28,9 @@ def decode(value: Any, request: Request) -> "NDArray[Any] | jpeg.Jpeg":
 
         from pixelmill.transforms.codecs import pillow
 
-        read = pillow.decode_file if isinstance(data, bytes) else pillow.decode_image
-        return read(data, request)[None]
+        if isinstance(data, bytes):
+            return pillow.decode_file(data, request)[None]
+        return pillow.decode_image(data, request)[None]
     except DataError as error:
         error.path = error.path or path
         raise

@@ -43,7 +43,7 @@ def finish(pixels: Array, orientation: Any, request: Request) -> Array:
         pixels = upright(pixels, orientation)
     if request.mode != "unchanged":
         pixels = to_bytes(pixels, request)
-    return np.require(pixels, pixels.dtype.newbyteorder("="), "CW")
+    return np.require(pixels, pixels.dtype.newbyteorder("="), ["C", "W"])
 
 
 def to_bytes(pixels: Array, request: Request) -> Array:

@@ -162,21 +162,20 @@ def _transpose_block(_: Any, src: Any, at: Any, step: Any, out: Any, to: Any, ou
     """Transpose 16 x 16 bytes in registers, by interleaving the rows four times."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        def row(kind: Any, array: Any, start: Any, stride: Any, number: int) -> Any:
+        def row(kind: Any, operands: Any, number: int) -> Any:
+            array, start, stride = operands
             where = builder.add(start, builder.mul(stride, stride.type(number)))
             line = ir.VectorType(ir.IntType(8), _BLOCK)
             return _element(context, builder, kind, array, where, line)
 
         half = _BLOCK // 2
         masks = [_lanes([s + i // 2 + i % 2 * _BLOCK for i in range(_BLOCK)]) for s in (0, half)]
-        rows = [
-            builder.load(row(src, args[0], args[1], args[2], n), align=1) for n in range(_BLOCK)
-        ]
+        rows = [builder.load(row(src, args[:3], n), align=1) for n in range(_BLOCK)]
         for _round in range(4):
             pairs = zip(rows[:half], rows[half:], strict=True)
             rows = [builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in masks]
         for number, line in enumerate(rows):
-            builder.store(line, row(out, args[3], args[4], args[5], number), align=1)
+            builder.store(line, row(out, args[3:], number), align=1)
 
     return types.void(src, INT, INT, out, INT, INT), emit
 
@@ -251,7 +250,7 @@ def resize_bytes(
     span = (across[0][-1] + across[1][-1]) * channels - left
     step, line = source.shape[2] * channels, width * channels
     between = np.empty(height * span if down_first else rows * line, np.uint8)
-    zero = np.int64(0)  # a literal would compile the helpers once more
+    zero: Any = np.int64(0)  # a literal would compile the helpers once more
     for frame in range(frames):
         src, target = source[frame].ravel(), out[frame].ravel()
         if down_first:

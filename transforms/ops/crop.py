@@ -121,7 +121,7 @@ class RandomResizedCrop(SizedCrop):
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
         resize = Scale(*height_and_width(self.size), self.interpolation, self.antialias)
         for _ in range(10):
-            area = height * width * rng.uniform(*self.scale)
+            area = height * width * rng.uniform(self.scale[0], self.scale[1])
             ratio = portable.exp(rng.uniform(*self._log_ratio))
             rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
             if 0 < rows <= height and 0 < columns <= width:
@@ -132,5 +132,5 @@ class RandomResizedCrop(SizedCrop):
         return [Window((height - rows) // 2, (width - columns) // 2, rows, columns), resize]
 
     @cached_property
-    def _log_ratio(self) -> list[float]:
-        return [portable.log(bound) for bound in self.ratio]
+    def _log_ratio(self) -> tuple[float, float]:
+        return portable.log(self.ratio[0]), portable.log(self.ratio[1])

@@ -4,6 +4,8 @@ from dataclasses import KW_ONLY
 from functools import cached_property
 from typing import Annotated, Literal
 
+import numpy as np
+
 from pixelmill.transforms import codecs
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation, register
@@ -66,8 +68,6 @@ class Decode(Operation):
                 self.infer(spec_of(value))
             view = sample.view(name)
             view.layout = "HWC"
-            if self.mode != "unchanged" and (self.mode, view.channels, view.dtype) != _READY:
+            ready = view.dtype == np.uint8 and view.channels == (3 if self.mode == "rgb" else 1)
+            if self.mode != "unchanged" and not ready:
                 view.replace(codecs.to_bytes(view.pixels(), self._request))
-
-
-_READY = ("rgb", 3, "uint8")

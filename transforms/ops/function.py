@@ -13,5 +13,7 @@ class Lambda(Operation):
 
     fn: Callable[[Any], Any]
 
+    exempt_from = ("json", "pickle")
+
     def apply(self, image: Any, rng: Rng) -> Any:
         return self.fn(image)

@@ -1,0 +1,137 @@
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from support import MEAN, STD, assert_same, noise
+
+from pixelmill import dataset as ds
+from pixelmill import transforms as T
+
+TRAIN = [T.Decode(), T.RandomResizedCrop(24), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
+NUMBERS = ds.Arrays(number=np.arange(400))
+
+
+def images(loader):
+    return np.concatenate([batch["image"] for batch in loader])
+
+
+def our_threads():
+    return [thread for thread in threading.enumerate() if thread.name == "pixelmill"]
+
+
+def test_workers_and_batch_size_change_nothing_but_epochs_and_seeds_do(folder):
+    data = ds.ImageFolder(folder).shuffle().map(TRAIN)
+    first, second = (images(data.batch(12).at_epoch(epoch)) for epoch in (0, 1))
+    assert not np.array_equal(first, second)
+    for workers, size, prefetch in [(0, 5, 2), (1, 1, 0), (2, 12, 1), (7, 5, 4)]:
+        loader = ds.Loader(data.batch(size), workers, prefetch)
+        iter(loader)  # a probe does not use up an epoch
+        assert_same([images(loader), images(loader)], [first, second])
+        loader.set_epoch(0)
+        assert_same(images(loader), first)
+    assert_same(np.stack([sample["image"] for sample in ds.Loader(data, 3)]), first)
+    reseeded = images(ds.Loader(data.batch(5), seed=1))
+    assert_same(reseeded, images(data.batch(5).at_epoch(0, seed=1)))
+    assert not np.array_equal(reseeded, first)
+
+
+def test_an_epoch_has_each_sample_once_with_its_label(folder):
+    (batch,) = ds.Loader(ds.ImageFolder(folder).shuffle().map(TRAIN).batch(99))
+    assert sorted(batch["index"]) == list(range(12)) != list(batch["index"])
+    assert_same(batch["label"], batch["index"] // 4)
+
+
+def test_a_bad_file_is_named(folder):
+    bad = folder / "cat" / "06.jpg"
+    bad.write_bytes(bad.read_bytes()[:700])
+    with pytest.raises(T.DataError, match=r"06\.jpg \(sample 6\): .*truncated") as caught:
+        list(ds.Loader(ds.ImageFolder(folder).shuffle().map(TRAIN).batch(4)))
+    assert (caught.value.index, caught.value.path) == (6, str(bad))
+    assert not our_threads()
+
+
+def test_memory_is_recycled_but_never_under_a_reader():
+    source = noise(40, 300, 300, 3)
+    loader = ds.Loader(ds.Arrays(image=source).batch(2), workers=2)
+    slices = [batch["image"][1, 5:] for batch in loader]
+    addresses = {batch["image"].ctypes.data for _ in range(3) for batch in loader}
+    assert_same(np.stack(slices), source[1::2, 5:])
+    assert len(addresses) <= 8
+
+
+def test_threads_share_one_batch():
+    barrier = threading.Barrier(3, timeout=20)
+    data = ds.Arrays(number=[0, 1, 2]).map(lambda _: barrier.wait(), "number").batch(3)
+    assert sorted(next(iter(ds.Loader(data, workers=3)))["number"]) == [0, 1, 2]
+
+
+def test_prefetch_is_bounded():
+    seen = []
+    data = NUMBERS.map(lambda number: seen.append(number) or number, "number").batch(10)
+    batches = iter(ds.Loader(data, workers=4, prefetch=2))
+    next(batches)
+    time.sleep(0.3)
+    assert len(seen) <= 30
+
+
+@pytest.mark.parametrize("way", ["break", "close", "with"])
+def test_threads_stop(way):
+    seen = []
+    slow = NUMBERS.map(lambda n: time.sleep(0.002) or seen.append(n) or n, "number").batch(100)
+    loader = ds.Loader(slow, workers=2, prefetch=3)
+    if way == "break":
+        for _ in loader:
+            break
+    else:
+        batches = iter(loader)
+        with loader:
+            next(batches)
+            if way == "close":
+                batches.close()
+                assert not our_threads()
+        assert list(batches) == []
+    assert not our_threads()
+    assert len(seen) < 400
+
+
+def test_a_functions_own_error_arrives_with_its_sample():
+    with pytest.raises(ZeroDivisionError) as caught:
+        list(ds.Loader(NUMBERS.map(lambda n: 1 // int(n - 57), "number").batch(10)))
+    assert "sample 57" in caught.value.__notes__[0]
+
+
+SCRIPT = """
+import os, signal, sys, threading, time
+from pixelmill import dataset as ds
+data = ds.Arrays(n=list(range(200))).map(lambda n: time.sleep(0.002) or n, "n").batch(10)
+batches = iter(ds.Loader(data, workers=2))
+next(batches)
+"""
+ENDINGS = {
+    "exit": "print(190)",
+    "fork": """
+if os.fork() == 0:
+    print(sum(len(batch["n"]) for batch in batches))
+    sys.exit()
+os.wait()
+""",
+    "interrupt": """
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
+    list(batches)
+    time.sleep(20)
+except KeyboardInterrupt:
+    print(190)
+""",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_the_process_ends_cleanly_in_mid_epoch(ending):
+    command = [sys.executable, "-Wignore::DeprecationWarning", "-c", SCRIPT + ENDINGS[ending]]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "190\n", "")

@@ -1,0 +1,156 @@
+import io
+import json
+import random
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageFile, ImageOps
+from support import SHARED, assert_same, encode, needs_shared, noise, picture, pillow_rgb
+
+from pixelmill import transforms as T
+
+ODD = SHARED / "odd-images"
+EXPECTED = json.loads((ODD / "expected.json").read_text()) if ODD.is_dir() else {}
+CAUSES = ["AppleDouble", "too large", "empty", "Git LFS", "HTML", "truncated"]
+JPEG = encode(picture(100, 90))
+
+
+def tiff(array, **options):
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, array, **options)
+    return buffer.getvalue()
+
+
+@needs_shared
+@pytest.mark.parametrize("name", EXPECTED)
+def test_odd_images(name):
+    case = EXPECTED[name]
+    if case["expect"] == "refuse":
+        cause = next(word for word in CAUSES if word in case["cause"])
+        with pytest.raises(T.DataError, match=f"{name}: .*{cause}"):
+            T.Decode()(ODD / name)
+        return
+    image = T.Decode()(ODD / name)
+    assert (image.shape, image.dtype) == ((case["height"], case["width"], 3), np.uint8)
+    difference = abs(image.astype(int) - np.load(ODD / "expected.npz")[case["array"]])
+    assert difference.max() <= case["tolerance"]["max"]
+    assert difference.mean() <= case["tolerance"]["mean"]
+    crop = T.RandomResizedCrop(9)
+    for seed in range(5):
+        assert_same(T.Pipeline([T.Decode(), crop])(ODD / name, seed=seed), crop(image, seed=seed))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"subsampling": 0}, {"subsampling": 2}, {"progressive": True}, {"restart_marker_blocks": 3}],
+)
+def test_stopping_early_changes_no_row(options):
+    data = encode(noise(70, 40, 3), **options)
+    for rows in range(1, 71):
+        top = T.Pipeline([T.Decode(), T.Crop((0, 0), (rows, 40))])
+        assert_same(top(data), pillow_rgb(data)[:rows])
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_orientation(format, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    if format == "TIFF" and orientation in (0, 9):
+        exif.clear()  # libtiff will not write them
+    data = encode(picture(20, 30), format, exif=exif)
+    assert_same(T.Decode()(data), np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data)))))
+    assert_same(T.Decode()(Image.open(io.BytesIO(data))), T.Decode()(data))
+    assert_same(T.Decode(exif=False)(data), pillow_rgb(encode(picture(20, 30), format)))
+
+
+def test_grey_and_background_equal_pillow():
+    assert_same(
+        T.Decode("gray")(JPEG)[..., 0], np.asarray(Image.open(io.BytesIO(JPEG)).convert("L"))
+    )
+    clear = Image.fromarray(noise(50, 50, 4))
+    blended = Image.alpha_composite(Image.new("RGBA", clear.size, (255, 9, 0)), clear)
+    assert_same(
+        T.Decode(background=(255, 9, 0))(encode(clear, "PNG")), np.asarray(blended)[..., :3]
+    )
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bands", "write"),
+    [
+        ("uint16", 3, imagecodecs.png_encode),
+        ("uint16", 2, imagecodecs.png_encode),
+        ("uint16", 1, imagecodecs.png_encode),
+        ("uint8", 4, imagecodecs.png_encode),
+        ("uint16", 3, lambda a: tiff(a, photometric="rgb", compression="lzw", byteorder=">")),
+        ("float32", 3, lambda a: tiff(a, photometric="rgb", compression="lzw", predictor=True)),
+        ("uint8", 4, lambda a: tiff(a, photometric="minisblack", planarconfig="contig")),
+        ("int16", 7, lambda a: tiff(np.moveaxis(a, 2, 0), planarconfig="separate")),
+    ],
+)
+def test_unchanged_keeps_depth_and_bands(dtype, bands, write):
+    array = noise(11, 13, bands, dtype=dtype)
+    assert_same(T.Decode("unchanged")(write(array)), array)
+
+
+def test_values_without_a_known_scale_are_not_clipped():
+    with pytest.raises(T.DataError, match=r"0 to 4095.*unchanged"):
+        T.Decode()(tiff(np.float32([[0, 4095]])))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        JPEG[:-2],
+        JPEG + b"trailer",
+        JPEG[:-2] + b"stray" * 9 + JPEG[-2:],
+        JPEG[:20] + b"stray" + JPEG[20:],
+        JPEG[:2] + b"\xff\xe1\0\x0aExif\0\0II" + JPEG[2:],
+    ],
+    ids=["no end marker", "trailer", "stray at the end", "stray in the header", "bad EXIF"],
+)
+def test_harmless_flaws_are_forgiven(data):
+    assert_same(T.Decode()(data), pillow_rgb(JPEG))
+
+
+@pytest.mark.parametrize("lenient", [False, True])
+def test_truncation_is_refused_whatever_pillow_is_told(lenient, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)
+    image = Image.fromarray(picture(100, 90))
+    files = [encode(image, name) for name in ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF")]
+    files += [encode(image, progressive=True), encode(image.convert("CMYK"))]
+    for data in files:
+        assert T.Decode()(data).shape == (100, 90, 3)
+        for end in (b"", b"\xff\xd9"):
+            with pytest.raises(T.DataError, match="truncated"):
+                T.Decode()(data[: len(data) // 2] + end)
+    with pytest.raises(T.DataError, match="truncated"):
+        T.Pipeline([T.Decode(), T.Crop((0, 0), 8)])(JPEG[:-100])
+
+
+def test_damaged_files_give_pixels_or_a_data_error():
+    rng = random.Random(0)
+    pipeline = T.Pipeline([T.Decode(max_pixels=10**6), T.RandomResizedCrop(8)])
+    outcomes = set()
+    for name in ("JPEG", "PNG", "TIFF", "GIF"):
+        for seed in range(150):
+            data = bytearray(encode(picture(40, 40), name))
+            data[rng.randrange(700)] = rng.randrange(256)
+            try:
+                outcomes.add(pipeline(data, seed=seed).shape)
+            except T.DataError:
+                outcomes.add("refused")
+    assert outcomes == {(8, 8, 3), "refused"}
+
+
+def test_refusals(tmp_path):
+    with pytest.raises(T.DataError, match="100 x 90, is too large"):
+        T.Decode(max_pixels=100)(JPEG)
+    with pytest.raises(T.DataError, match="not an image"):
+        T.Decode()(encode(picture(), "EPS"))
+    with pytest.raises(T.DataError, match=r"gone\.jpg: cannot read"):
+        T.Decode()(tmp_path / "gone.jpg")
+    with pytest.raises(T.SpecError, match="never a str"):
+        T.Decode()("a.jpg")

@@ -1,0 +1,58 @@
+"""Every registered op passes the same checks, on every kind of image."""
+
+import importlib
+import pkgutil
+
+import numpy as np
+import op_cases
+import pytest
+from support import noise, picture
+
+from pixelmill import serialization
+from pixelmill import transforms as T
+
+CASES = [
+    case if isinstance(case, tuple) else (case, None)
+    for module in pkgutil.iter_modules(op_cases.__path__)
+    for case in importlib.import_module(f"op_cases.{module.name}").CASES
+]
+IMAGES = {
+    "grey": noise(37, 45),
+    "one channel": noise(37, 45, 1),
+    "five channels": noise(37, 45, 5),
+    "16-bit": noise(37, 45, 3, dtype=np.uint16),
+    "float": noise(37, 45, 3, dtype=np.float32),
+    "frames": noise(2, 37, 45, 3),
+    "strided": picture(45, 74).swapaxes(0, 1)[::-2],
+}
+OURS = [cls for cls in T.Operation._registry.values() if cls.__module__.startswith("pixelmill")]
+
+
+def case_id(value):
+    return getattr(value, "name", "")
+
+
+def test_every_op_is_exported_documented_and_has_a_case():
+    assert set(OURS) - {type(op) for op, _ in CASES} == set()
+    for cls in OURS:
+        assert getattr(T, cls.name) is cls
+        assert not cls.__doc__.startswith(f"{cls.__name__}(")
+
+
+@pytest.mark.parametrize(("op", "example"), CASES, ids=case_id)
+def test_contract(op, example):
+    T.check_op(op, picture(37, 45) if example is None else example)
+    if "json" not in op.exempt_from:
+        assert serialization.loads(serialization.dumps(op)) == op
+
+
+@pytest.mark.parametrize("op", [op for op, example in CASES if example is None], ids=case_id)
+def test_other_images_work_or_are_refused_by_infer(op):
+    for image in IMAGES.values():
+        try:
+            op.infer({"image": T.Spec(image.shape, image.dtype)})
+        except T.SpecError:
+            with pytest.raises(T.SpecError, match=op.name):
+                op(image)
+        else:
+            T.check_op(op, image)

@@ -1,0 +1,33 @@
+"""Ops that make one sample out of several."""
+
+from typing import NoReturn
+
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+
+
+class CombiningOp(Operation):
+    """An op that takes a sample with partners. It runs in `Dataset.combine`, not in a chain."""
+
+    _drawing_method = "_combine"
+
+    def _combine(self, samples: list[Sample], rng: Rng) -> Sample:
+        """Return the sample made of `samples`, which are the op's own to change."""
+        raise NotImplementedError
+
+    def _combined_schema(self, schema: Schema, count: int) -> Schema:
+        """Return the schema made of `count` samples, or raise `ParameterError` or `SpecError`."""
+        raise NotImplementedError
+
+    def output_spec(self, spec: Spec) -> Spec:
+        self._refuse_one()
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        self._refuse_one()
+
+    def _refuse_one(self) -> NoReturn:
+        raise SpecError(f"takes several samples. Use dataset.combine(T.{self.name}(...), count).")

@@ -1,3 +1,20 @@
 """Exports."""
 
-__all__: list[str] = []
+from pixelmill.transforms.moves import Displace, Warp
+from pixelmill.transforms.ops.warp import (
+    Affine,
+    RandomAffine,
+    RandomRotate90,
+    RandomRotation,
+    Rotate,
+)
+
+__all__ = [
+    "Affine",
+    "Displace",
+    "RandomAffine",
+    "RandomRotate90",
+    "RandomRotation",
+    "Rotate",
+    "Warp",
+]

@@ -4,12 +4,27 @@ Offsets and flags may be arrays, with an entry for each image of a batch; sizes 
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from enum import IntEnum
+from typing import Annotated, Any, Literal, NamedTuple
 
-Interpolation = Literal[
-    "nearest", "nearest-exact", "bilinear", "bicubic", "lanczos", "box", "hamming"
-]
+from pixelmill.transforms.params import Parsed, convert, describe
+
+
+def _by_name(choices: Any) -> Parsed:
+    """Also take Pillow's `Resampling`. A bare number is refused: each library counts otherwise."""
+    return Parsed(
+        lambda value: convert(value.name if isinstance(value, IntEnum) else value, choices),
+        describe(choices),
+    )
+
+
+_WarpFilter = Literal["nearest", "nearest-exact", "bilinear", "bicubic"]
+_Filter = Literal[_WarpFilter, "lanczos", "box", "hamming"]
+WarpInterpolation = Annotated[_WarpFilter, _by_name(_WarpFilter)]
+Interpolation = Annotated[_Filter, _by_name(_Filter)]
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
+BorderMode = Literal[PaddingMode, "wrap"]
+Arithmetic = Literal["pillow", "opencv"]
 
 
 class Window(NamedTuple):
@@ -43,6 +58,7 @@ class Warp(NamedTuple):
     """Resample through a 3 x 3 matrix, which takes (x, y, 1) in the output to the input.
 
     Coordinates are continuous, with a pixel's corner at whole numbers and its centre at halves.
+    Pillow's arithmetic cuts the border sharply and truncates; OpenCV's blends it and rounds.
     """
 
     matrix: Any
@@ -50,14 +66,21 @@ class Warp(NamedTuple):
     width: int
     interpolation: Interpolation = "nearest"
     fill: float | Sequence[float] = 0
+    padding_mode: BorderMode = "constant"
+    arithmetic: Arithmetic = "pillow"
 
 
 class Displace(NamedTuple):
-    """Take each pixel from its own place plus `offsets`, which are (H, W, 2) as x and y."""
+    """Take each pixel from its own place plus `offsets`, which are (H, W, 2) as x and y.
+
+    torchvision's arithmetic, "torch", is OpenCV's with a border that fades to the fill faster.
+    """
 
     offsets: Any
     interpolation: Interpolation = "bilinear"
     fill: float | Sequence[float] = 0
+    padding_mode: BorderMode = "constant"
+    arithmetic: Literal[Arithmetic, "torch"] = "torch"
 
 
 Move = Window | Scale | Flip | Warp | Displace

@@ -6,6 +6,7 @@ The pending work always has one form:
 
 A step that fits the form is absorbed; one that does not has the view computed first. So only the
 part of the source that is kept gets decoded and resized, and the result is written just once.
+A warp has no place in the form: it is computed at once, and its result becomes the source.
 """
 
 import copy
@@ -17,9 +18,10 @@ from numpy.typing import NDArray
 
 from pixelmill.transforms import kernels
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.moves import Flip, Move, Scale, Window
+from pixelmill.transforms.moves import Displace, Flip, Move, Scale, Window
 from pixelmill.transforms.resample import reach, resample
 from pixelmill.transforms.spec import Layout, Spec
+from pixelmill.transforms.warp import warp
 
 Array = NDArray[Any]
 _BYTE = np.dtype(np.uint8)
@@ -98,13 +100,15 @@ class View:
         if isinstance(move, Flip):
             self._flip_y = self._flip_y ^ move.vertical
             self._flip_x = self._flip_x ^ move.horizontal
-        elif not isinstance(move, Window | Scale):
-            raise NotImplementedError(type(move).__name__)
-        elif move.height < 1 or move.width < 1:
+        elif not isinstance(move, Displace) and (move.height < 1 or move.width < 1):
             size = f"{self.height} x {self.width}"
             raise SpecError(f"a {size} image would become {move.height} x {move.width}")
         elif isinstance(move, Window):
             self._add_window(move)
+        elif not isinstance(move, Scale):
+            fill = fill_values(move.fill, self.dtype, self.channels)
+            self.replace(warp(self.pixels(), move, fill))
+            return
         elif (move.height, move.width) != (self.height, self.width):
             self._add_scale(move)
         self._pending = True

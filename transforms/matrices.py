@@ -1,0 +1,96 @@
+"""The 3 x 3 matrices of `Warp` moves, which take (x, y, 1) in the output to the input."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+Matrix = Sequence[Sequence[float]]
+Point = Sequence[float]
+ExpandRounding = Literal["outward", "round"]
+
+
+def rotation(degrees: float, center: Point) -> Matrix:
+    """Return the matrix that turns anticlockwise about `center`, which is (x, y)."""
+    angle = math.radians(degrees % 360)
+    # Rounded, so that quarter turns are exact.
+    cos, sin = round(math.cos(angle), 15), round(math.sin(angle), 15)
+    x, y = center
+    return (cos, -sin, sin * y - cos * x + x), (sin, cos, -sin * x - cos * y + y), (0, 0, 1)
+
+
+def quarter_turns(count: int, height: int, width: int) -> tuple[Matrix, int, int]:
+    """Return the matrix, height and width for `count` anticlockwise quarter turns."""
+    across, down = (
+        ((1, 0, 0), (0, 1, 0)),
+        ((0, -1, width), (1, 0, 0)),
+        ((-1, 0, width), (0, -1, height)),
+        ((0, 1, 0), (-1, 0, height)),
+    )[count % 4]
+    matrix = across, down, (0, 0, 1)
+    return (matrix, width, height) if count % 2 else (matrix, height, width)
+
+
+def affine(degrees: float, translate: Point, scale: float, shear: Point, center: Point) -> Matrix:
+    """Return the matrix that shears, scales and turns clockwise about `center`, then translates.
+
+    `shear` is in degrees. It, `translate` and `center` are (x, y).
+    """
+    turn, shear_x, shear_y = math.radians(degrees), math.radians(shear[0]), math.radians(shear[1])
+    # Where the x axis and the y axis go. Their determinant is 1, so inverting only reorders them.
+    xx = math.cos(turn - shear_y) / math.cos(shear_y)
+    xy = math.sin(turn - shear_y) / math.cos(shear_y)
+    yx = -xx * math.tan(shear_x) - math.sin(turn)
+    yy = math.cos(turn) - xy * math.tan(shear_x)
+    a, b, d, e = yy / scale, -yx / scale, -xy / scale, xx / scale
+    x, y = center[0] + translate[0], center[1] + translate[1]
+    return (a, b, center[0] - a * x - b * y), (d, e, center[1] - d * x - e * y), (0, 0, 1)
+
+
+def expanded(
+    matrix: Matrix, height: int, width: int, rounding: ExpandRounding
+) -> tuple[Matrix, int, int]:
+    """Return a rotation's matrix, height and width on a canvas grown evenly to its bounding box."""
+    corners = ((0, 0), (width, 0), (0, height), (width, height))
+    spans = [[a * x + b * y + c for x, y in corners] for a, b, c in matrix[:2]]
+    new_width, new_height = (
+        math.ceil(max(span)) - math.floor(min(span))
+        if rounding == "outward"
+        else max(span) - min(span)
+        for span in spans
+    )
+    x, y = (width - new_width) / 2, (height - new_height) / 2
+    shifted = [(a, b, a * x + b * y + c) for a, b, c in matrix]
+    return shifted, round(new_height), round(new_width)
+
+
+def spans_plane(points: Sequence[Point]) -> bool:
+    """Say whether no three of four points lie on one line."""
+    return all(_weights(points))
+
+
+def perspective(start: Sequence[Point], end: Sequence[Point]) -> Matrix:
+    """Return the matrix that moves four points from `start` to `end`. Both must span the plane."""
+    source, target = _frame(start), _frame(end)
+    inverse = [_cross(target[(n + 1) % 3], target[(n + 2) % 3]) for n in range(3)]
+    matrix = [
+        [math.fsum(source[n][row] * inverse[n][column] for n in range(3)) for column in range(3)]
+        for row in range(3)
+    ]
+    unit = matrix[2][2] or max(abs(value) for value in matrix[2])
+    return [[value / unit for value in row] for row in matrix]
+
+
+def _frame(points: Sequence[Point]) -> list[Point]:
+    """Return the first three points as (x, y, 1), scaled so that they add up to the fourth."""
+    return [(x * w, y * w, w) for (x, y), w in zip(points[:3], _weights(points), strict=False)]
+
+
+def _weights(points: Sequence[Point]) -> list[float]:
+    """Return the signed doubled areas of the four triangles that four points make."""
+    a, b, c, d = points
+    triangles = ((d, b, c), (a, d, c), (a, b, d), (a, b, c))
+    return [(q[0] - p[0]) * (r[1] - p[1]) - (q[1] - p[1]) * (r[0] - p[0]) for p, q, r in triangles]
+
+
+def _cross(a: Point, b: Point) -> Point:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]

@@ -1,0 +1,187 @@
+"""Rotations and other affine warps."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Annotated, Literal
+
+from pixelmill.transforms import matrices
+from pixelmill.transforms.bases.geometric import GeometricOp, Size
+from pixelmill.transforms.matrices import ExpandRounding, Matrix
+from pixelmill.transforms.moves import Arithmetic, BorderMode, Move, Warp, WarpInterpolation
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import (
+    Between,
+    Fill,
+    Interval,
+    Length,
+    NonNegative,
+    Pair,
+    Positive,
+    Probability,
+    Rule,
+)
+from pixelmill.transforms.rng import Rng
+
+_TwoIntervals = Annotated[
+    Sequence[float],
+    Length((4,)),
+    Rule(lambda v: v[0] <= v[1] and v[2] <= v[3], "with each pair in rising order"),
+]
+_Shares = Annotated[_TwoIntervals, Rule(lambda v: max(map(abs, v)) <= 1, "and in [-1, 1]")]
+
+
+class Warping(GeometricOp):
+    """An op that warps by a matrix, and keeps the image's size unless it says otherwise."""
+
+    interpolation: WarpInterpolation
+    fill: Fill | None
+    padding_mode: BorderMode
+    arithmetic: Arithmetic
+
+    def output_size(self, height: int | None, width: int | None) -> Size:
+        return height, width
+
+    def _warp(self, matrix: Matrix, height: int, width: int) -> list[Move]:
+        rules = self.interpolation, self.fill or 0, self.padding_mode, self.arithmetic
+        return [Warp(matrix, height, width, *rules)]
+
+
+class _Turning(Warping):
+    expand: bool
+    center: Pair[float] | None
+    expand_rounding: ExpandRounding
+
+    def output_size(self, height: int | None, width: int | None) -> Size:
+        return GeometricOp.output_size(self, height, width) if self.expand else (height, width)
+
+    def _turn(self, degrees: float, height: int, width: int) -> list[Move]:
+        fits = self.expand or height == width or degrees % 180 == 0
+        if degrees % 90 == 0 and fits and self.center is None:
+            return [Warp(*matrices.quarter_turns(int(degrees // 90), height, width))]
+        matrix = matrices.rotation(degrees, self.center or (width / 2, height / 2))
+        if self.expand:
+            return self._warp(*matrices.expanded(matrix, height, width, self.expand_rounding))
+        return self._warp(matrix, height, width)
+
+
+@register("Rotate")
+class Rotate(_Turning):
+    """Turn anticlockwise about `center`, which is (x, y) from the top left corner, or the middle.
+
+    `expand` grows the canvas to hold the turned image: to every pixel that it touches, or with
+    `expand_rounding="round"` to the nearest size. `padding_mode` says what lies beyond the image,
+    as in `numpy.pad`. With `arithmetic="opencv"` the border blends with the fill, values are
+    rounded and not truncated, and the bicubic filter is OpenCV's; OpenCV need not be installed.
+    """
+
+    degrees: float
+    interpolation: WarpInterpolation = "nearest"
+    expand: bool = False
+    center: Pair[float] | None = None
+    fill: Fill | None = 0
+    _: KW_ONLY
+    expand_rounding: ExpandRounding = "outward"
+    padding_mode: BorderMode = "constant"
+    arithmetic: Arithmetic = "pillow"
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        return self._turn(self.degrees, height, width)
+
+
+@register("RandomRotation")
+class RandomRotation(_Turning):
+    """Turn as `Rotate` does, by an angle drawn from `degrees`. One number means (-it, it)."""
+
+    degrees: NonNegative | Interval[float]
+    interpolation: WarpInterpolation = "nearest"
+    expand: bool = False
+    center: Pair[float] | None = None
+    fill: Fill | None = 0
+    _: KW_ONLY
+    expand_rounding: ExpandRounding = "outward"
+    padding_mode: BorderMode = "constant"
+    arithmetic: Arithmetic = "pillow"
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        return self._turn(rng.uniform(*_ends(self.degrees)), height, width)
+
+
+@register("RandomRotate90")
+class RandomRotate90(GeometricOp):
+    """With probability `p`, make 0, 1, 2 or 3 quarter turns, each as likely. No pixel is lost."""
+
+    p: Probability = 1.0
+
+    def output_size(self, height: int | None, width: int | None) -> Size:
+        return (height, width) if height == width or self.p == 0 else (None, None)
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        count = rng.integers(4) if rng.random() < self.p else 0
+        return [Warp(*matrices.quarter_turns(count, height, width))] if count else []
+
+
+@register("Affine")
+class Affine(Warping):
+    """Shear, scale and turn clockwise about `center`, then move by `translate`, which is (x, y).
+
+    `shear` is in degrees: along x, or (x, y). With `translate_unit="share"`, `translate` counts in
+    widths and heights. The other fields are those of `Rotate`.
+    """
+
+    degrees: float
+    translate: Pair[float] = (0, 0)
+    scale: Positive = 1.0
+    shear: float | Pair[float] = 0.0
+    interpolation: WarpInterpolation = "nearest"
+    fill: Fill | None = 0
+    center: Pair[float] | None = None
+    _: KW_ONLY
+    translate_unit: Literal["pixel", "share"] = "pixel"
+    padding_mode: BorderMode = "constant"
+    arithmetic: Arithmetic = "pillow"
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        x, y = self.translate
+        shift = (x, y) if self.translate_unit == "pixel" else (x * width, y * height)
+        shear = self.shear if isinstance(self.shear, Sequence) else (self.shear, 0)
+        center = self.center or (width / 2, height / 2)
+        matrix = matrices.affine(self.degrees, shift, self.scale, shear, center)
+        return self._warp(matrix, height, width)
+
+
+@register("RandomAffine")
+class RandomAffine(Warping):
+    """Warp as `Affine` does, with each amount drawn from its range. One number means (-it, it).
+
+    `translate` holds the greatest shifts along x and y as shares of the width and height, or a
+    range for each. Shifts are whole pixels unless `round_translation=False`. `shear` is a range
+    along x, or one along x and one along y.
+    """
+
+    degrees: NonNegative | Interval[float]
+    translate: Pair[Annotated[float, Between(0, 1)]] | _Shares | None = None
+    scale: Interval[Positive] | None = None
+    shear: NonNegative | Interval[float] | _TwoIntervals | None = None
+    interpolation: WarpInterpolation = "nearest"
+    fill: Fill | None = 0
+    center: Pair[float] | None = None
+    _: KW_ONLY
+    round_translation: bool = True
+    padding_mode: BorderMode = "constant"
+    arithmetic: Arithmetic = "pillow"
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        degrees = rng.uniform(*_ends(self.degrees))
+        shares = self.translate or (0, 0)
+        along_x, along_y = map(_ends, shares if len(shares) == 2 else (shares[:2], shares[2:]))
+        x, y = rng.uniform(*along_x) * width, rng.uniform(*along_y) * height
+        shift = (round(x), round(y)) if self.round_translation else (x, y)
+        scale = rng.uniform(*self.scale or (1, 1))
+        shears = (*_ends(self.shear or 0), 0, 0)
+        shear = rng.uniform(*shears[:2]), rng.uniform(*shears[2:4])
+        center = self.center or (width / 2, height / 2)
+        return self._warp(matrices.affine(degrees, shift, scale, shear, center), height, width)
+
+
+def _ends(limits: float | Sequence[float]) -> Sequence[float]:
+    return limits if isinstance(limits, Sequence) else (-limits, limits)

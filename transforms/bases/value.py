@@ -1,5 +1,6 @@
 """Ops that change each value on its own."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,7 @@ from pixelmill.transforms.view import Array, View
 
 # Tables kept by each op. A chain needs one, unless a random op comes before it.
 _KEPT_TABLES = 64
+_BYTES = np.arange(256, dtype=np.uint8)
 
 
 class ValueOp(Operation):
@@ -62,28 +64,18 @@ class ValueOp(Operation):
             sample.columns[name] = self._values(array[..., None], rng.twin())[..., 0]
 
     def _map(self, view: View, rng: Rng) -> None:
-        before = view.table
-        key = (id(before), view.channels, view.layout, view.dtype)
-        if kept := self._tables.get(key):
-            if kept[1] is not None:
-                view.map(kept[1])
-                return
-        else:
-            self._accept(view.channels, view.layout if view.declared else None, view.dtype)
-        table = None
-        if before is not None or view.dtype == np.uint8:
-            values = np.arange(256, dtype=np.uint8)[None] if before is None else before
-            ramp = np.broadcast_to(values, (view.channels, 256)).T[:, None].copy()
-            table = np.ascontiguousarray(self._values(ramp, rng)[:, 0].T)
+        # Keyed by content, so that a table is found again after a random op that drew the same.
+        before = None if view.table is None else view.table.tobytes()
+        key = (before, view.channels, view.layout, view.dtype)
+        if (table := self._tables.get(key)) is not None:
             view.map(table)
-        else:
-            pixels = view.pixels()
-            view.replace(self._values(pixels if view.owned else pixels.copy(), rng))
-        if not self.is_random:
+            return
+        self._accept(view.channels, view.layout if view.declared else None, view.dtype)
+        map_values(view, lambda values: self._values(values, rng))
+        if view.table is not None and not self.is_random:
             if len(self._tables) >= _KEPT_TABLES:
                 self._tables.clear()
-            # Holding `before` keeps its id from being given to another table.
-            self._tables[key] = (before, table)
+            self._tables[key] = view.table
 
     def _accept(self, channels: int, layout: Layout | None, dtype: np.dtype[Any]) -> None:
         """Raise `SpecError` unless the op takes such an image."""
@@ -102,12 +94,23 @@ class ValueOp(Operation):
         return result
 
     @cached_property
-    def _tables(self) -> dict[Any, tuple[Array | None, Array | None]]:
+    def _tables(self) -> dict[Any, Array]:
         return {}
 
     @cached_property
     def _accepted(self) -> set[Any]:
         return set()
+
+
+def map_values(view: View, function: Callable[[Array], Array]) -> None:
+    """Apply a function of each value to a view: as a table if it holds bytes, or else at once."""
+    if view.table is None and view.dtype != np.uint8:
+        pixels = view.pixels()
+        view.replace(function(pixels if view.owned else pixels.copy()))
+        return
+    ramp = np.empty((view.channels, 256), view.dtype)
+    ramp[:] = _BYTES if view.table is None else view.table
+    view.map(np.ascontiguousarray(function(ramp.T[:, None])[:, 0].T))
 
 
 def _has_pixels(value: Any, sample: Sample) -> bool:

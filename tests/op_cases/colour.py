@@ -1,0 +1,27 @@
+from pixelmill import transforms as T
+
+CASES = [
+    T.AdjustBrightness(1.3),
+    T.AdjustGamma(0.7, 1.2),
+    T.Invert(),
+    T.RandomInvert(),
+    T.Posterize(3),
+    T.RandomPosterize((2, 6), 0.7),
+    T.Solarize(100),
+    T.Solarize((0.2, 0.7)),
+    T.RandomSolarize((50, 200)),
+    T.RandomLighting(0.5),
+    T.AdjustContrast(1.4),
+    T.AutoContrast((5, 10), [0, 255]),
+    T.RandomAutocontrast(),
+    T.Equalize(),
+    T.RandomEqualize(),
+    T.AdjustSaturation(1.6),
+    T.AdjustHue(-0.3),
+    T.RandomColor(),
+    T.ColorJitter(0.4, (0.5, 1.5), 0.3, 0.1),
+    T.RandomPhotometricDistort(p=0.8),
+    T.AdjustSharpness(2),
+    T.RandomAdjustSharpness(0.3),
+    T.RandomSharpness(),
+]

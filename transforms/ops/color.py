@@ -1,0 +1,150 @@
+"""Saturation, hue, and the random mixes of them with brightness and contrast."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import numpy as np
+
+from pixelmill.transforms import hsv, kernels
+from pixelmill.transforms.bases.image import ImageOp, map_frames, map_measured
+from pixelmill.transforms.bases.value import map_values
+from pixelmill.transforms.levels import as_floats, blend, clipped, grey, pick_channels, white
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.ops.contrast import contrast_curve
+from pixelmill.transforms.params import Between, Interval, NonNegative, Probability
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.view import Array, View
+
+Turn = Annotated[float, Between(-0.5, 0.5)]
+Jitter = NonNegative | Interval[NonNegative] | None
+
+
+def _saturate(image: Array, factor: float) -> Array:
+    if image.shape[2] == 1:
+        return image
+    if image.dtype != np.uint8:
+        return blend(grey(image), image, factor)
+    out = np.empty_like(image)
+    kernels.color.saturate(image.ravel(), factor, out.ravel())
+    return out
+
+
+def _turn_hue(image: Array, turn: float) -> Array:
+    if image.shape[2] == 1:
+        return image
+    if image.dtype == np.uint8:
+        out = np.empty_like(image)
+        kernels.color.turn_hue(image.ravel(), int(turn * 255), out.ravel())
+        return out
+    colours = hsv.from_rgb(as_floats(image) / white(image.dtype))
+    colours[..., 0] += turn
+    values = hsv.to_rgb(colours) * white(image.dtype)
+    return clipped(values if image.dtype.kind == "f" else np.rint(values), image)
+
+
+_ADJUST: dict[str, Callable[[View, float], None]] = {
+    "brightness": lambda view, by: map_values(view, lambda values: blend(0, values, by)),
+    "contrast": lambda view, by: map_measured(view, lambda image: contrast_curve(image, by)),
+    "saturation": lambda view, by: map_frames(view, lambda image: _saturate(image, by)),
+    "hue": lambda view, by: map_frames(view, lambda image: _turn_hue(image, by)),
+}
+
+
+@register("AdjustSaturation")
+class AdjustSaturation(ImageOp):
+    """Blend each pixel with its grey: a `saturation_factor` of 0 gives grey, and 1 the image."""
+
+    _channels = (1, 3)
+
+    saturation_factor: NonNegative
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return _saturate(image, self.saturation_factor)
+
+
+@register("AdjustHue")
+class AdjustHue(ImageOp):
+    """Turn each colour round the colour wheel by `hue_factor` of a turn, from -0.5 to 0.5."""
+
+    _channels = (1, 3)
+
+    hue_factor: Turn
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return _turn_hue(image, self.hue_factor)
+
+
+@register("RandomColor")
+class RandomColor(ImageOp):
+    """Adjust the saturation by a factor drawn from the range `degrees`."""
+
+    _channels = (1, 3)
+
+    degrees: Interval[NonNegative] = (0.1, 1.9)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return _saturate(image, rng.uniform(*self.degrees))
+
+
+@register("ColorJitter")
+class ColorJitter(ImageOp):
+    """Adjust brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    A pair is the range to draw from. A number `x` means the factors from `max(0, 1 - x)` to
+    `1 + x`, and for `hue` the turns from `-x` to `x`.
+    """
+
+    _channels = (1, 3)
+    _drawing_method = "draw"
+    _lazy = True
+
+    brightness: Jitter = None
+    contrast: Jitter = None
+    saturation: Jitter = None
+    hue: Annotated[float, Between(0, 0.5)] | Interval[Turn] | None = None
+
+    def draw(self, rng: Rng) -> list[tuple[str, float]]:
+        """Return each adjustment's name and amount, in the order in which to make them."""
+        ranked = []
+        for name in _ADJUST:
+            span, neutral = getattr(self, name) or 0.0, float(name != "hue")
+            if not isinstance(span, Sequence):
+                span = (max(1 - span, 0) if neutral else -span, neutral + span)
+            if not span[0] == span[1] == neutral:
+                ranked.append((rng.bits(), name, rng.uniform(*span)))
+        return [(name, amount) for _, name, amount in sorted(ranked)]
+
+    def _change(self, view: View, rng: Rng) -> None:
+        for name, amount in self.draw(rng):
+            _ADJUST[name](view, amount)
+
+
+@register("RandomPhotometricDistort")
+class RandomPhotometricDistort(ImageOp):
+    """Distort colours as SSD's training did. Each of five steps has probability `p`.
+
+    They are brightness, saturation, hue and a shuffle of the channels, with contrast either
+    before the saturation or after the hue. Each amount is drawn from its range.
+    """
+
+    _channels = (1, 3)
+    _drawing_method = "draw"
+
+    brightness: Interval[NonNegative] = (0.875, 1.125)
+    contrast: Interval[NonNegative] = (0.5, 1.5)
+    saturation: Interval[NonNegative] = (0.5, 1.5)
+    hue: Interval[Turn] = (-0.05, 0.05)
+    p: Probability = 0.5
+
+    def draw(self, rng: Rng) -> list[tuple[str, float]]:
+        """Return each adjustment's name and amount, in the order in which to make them."""
+        order = ["brightness", "saturation", "hue"]
+        order.insert(1 if rng.random() < 0.5 else 3, "contrast")
+        return [(key, rng.uniform(*getattr(self, key))) for key in order if rng.random() < self.p]
+
+    def _change(self, view: View, rng: Rng) -> None:
+        for name, amount in self.draw(rng):
+            _ADJUST[name](view, amount)
+        if rng.random() < self.p:
+            order = rng.permutation(view.channels)
+            map_frames(view, lambda image: pick_channels(image, order))

@@ -1,0 +1,132 @@
+"""Contrast: these ops measure each image, and then apply a tone curve made for it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
+from typing import Annotated
+
+import numpy as np
+
+from pixelmill.transforms import kernels
+from pixelmill.transforms.bases.image import BYTES, ImageOp, Sometimes, map_measured
+from pixelmill.transforms.levels import blend, clipped, grey, white
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Between, Count, NonNegative, Pair, Probability
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.view import Array, View
+
+Curve = Callable[[Array], Array]
+Percent = Annotated[float, Between(0, 100)]
+
+
+class _Measuring(ImageOp):
+    _drawing_method = "_change"
+    _lazy = True
+
+    def _curve(self, image: Array) -> Curve:
+        """Return the function of each value that suits this HWC image."""
+        raise NotImplementedError
+
+    def _change(self, view: View, rng: Rng) -> None:
+        map_measured(view, self._curve)
+
+
+def contrast_curve(image: Array, factor: float) -> Curve:
+    """Return the blend of each value with the image's mean grey."""
+    luma = grey(image)
+    if luma.dtype == np.uint8:
+        mean = kernels.color.total(luma.ravel()) / luma.size
+    else:
+        mean = float(luma.mean(dtype=np.float64))
+    base = mean if image.dtype.kind == "f" else int(mean + 0.5)
+    return lambda values: blend(base, values, factor)
+
+
+@register("AdjustContrast")
+class AdjustContrast(_Measuring):
+    """Blend with the image's mean grey: a `contrast_factor` of 0 gives that grey, 1 the image."""
+
+    _channels = (1, 3)
+
+    contrast_factor: NonNegative
+
+    def _curve(self, image: Array) -> Curve:
+        return contrast_curve(image, self.contrast_factor)
+
+
+class _Stretching(_Measuring):
+    cutoff: float | Sequence[float]
+    ignore: int | Sequence[int] | None
+
+    def validate(self) -> None:
+        if sum(self._cuts) >= 100:
+            self._refuse("cutoff", "a percentage below 50, or two that add up to less than 100")
+
+    @property
+    def _cuts(self) -> Sequence[float]:
+        return self.cutoff if isinstance(self.cutoff, Sequence) else (self.cutoff, self.cutoff)
+
+    def _curve(self, image: Array) -> Curve:
+        pixels, top = image.reshape(-1, image.shape[2]), white(image.dtype)
+        ignored = [self.ignore] if isinstance(self.ignore, int) else list(self.ignore or ())
+        if image.dtype == np.uint8:
+            counts = kernels.color.histogram(pixels)
+            if ignored:
+                counts[:, [value for value in ignored if value < 256]] = 0
+            ends = [self._ends_of_counts(sums) for sums in counts.cumsum(1)]
+        else:
+            ends = [self._ends(values[~np.isin(values, ignored)]) for values in pixels.T]
+        low, high = np.array([pair if pair[0] < pair[1] else (0, top) for pair in ends], float).T
+        scale = top / (high - low)
+        return lambda values: clipped(values * scale - low * scale, values)
+
+    def _ranks(self, count: int) -> list[int]:
+        """Return where the lowest and the highest values that are kept come, among `count`."""
+        below, above = (int(count * cut // 100) for cut in self._cuts)
+        return [below, count - 1 - above]
+
+    def _ends_of_counts(self, sums: Array) -> Sequence[float]:
+        return list(sums.searchsorted(self._ranks(int(sums[-1])), "right"))
+
+    def _ends(self, values: Array) -> Sequence[float]:
+        ranks = self._ranks(len(values))
+        return list(np.partition(values, ranks)[ranks]) if len(values) else (0, 0)
+
+
+@register("AutoContrast")
+class AutoContrast(_Stretching):
+    """Stretch each channel, so that its lowest value becomes black and its highest white.
+
+    `cutoff` is the percentage of values to disregard at each end, or a pair for the low and the
+    high end. Values in `ignore`, such as a background, are not counted.
+    """
+
+    cutoff: Percent | Pair[Percent] = 0.0
+    ignore: Count | Sequence[Count] | None = None
+
+
+@register("RandomAutocontrast")
+class RandomAutocontrast(Sometimes, _Stretching):
+    """Do `AutoContrast` with probability `p`."""
+
+    p: Probability = 0.5
+    _: KW_ONLY
+    cutoff: Percent | Pair[Percent] = 0.0
+    ignore: Count | Sequence[Count] | None = None
+
+
+@register("Equalize")
+class Equalize(_Measuring):
+    """Flatten the histogram of each channel of bytes, as Pillow does."""
+
+    _dtypes = BYTES
+
+    def _curve(self, image: Array) -> Curve:
+        table = kernels.color.equalizer(kernels.color.histogram(image.reshape(-1, image.shape[2])))
+        return lambda values: table[np.arange(len(table)), values]
+
+
+@register("RandomEqualize")
+class RandomEqualize(Sometimes, Equalize):
+    """Flatten the histogram of each channel of bytes with probability `p`."""
+
+    p: Probability = 0.5

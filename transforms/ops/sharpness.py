@@ -1,0 +1,53 @@
+"""Sharpness, as Pillow's `ImageEnhance` defines it."""
+
+import numpy as np
+
+from pixelmill.transforms import kernels
+from pixelmill.transforms.bases.image import ImageOp, Sometimes
+from pixelmill.transforms.levels import as_floats, blend, rounded
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Interval, NonNegative, Probability
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.view import Array
+
+
+def _sharpen(image: Array, factor: float) -> Array:
+    height, width, channels = image.shape
+    out = image.copy()
+    if height < 3 or width < 3:
+        return out
+    if image.dtype == np.uint8:
+        kernels.color.sharpen(image.reshape(height, -1), channels, factor, out.reshape(height, -1))
+        return out
+    values = as_floats(image)
+    sums = values[:-2] + values[1:-1] + values[2:]
+    smooth = (sums[:, :-2] + sums[:, 1:-1] + sums[:, 2:] + 4 * values[1:-1, 1:-1]) / 13
+    out[1:-1, 1:-1] = rounded(smooth, image.dtype)
+    return blend(out, image, factor)
+
+
+@register("AdjustSharpness")
+class AdjustSharpness(ImageOp):
+    """Blend with a smoothed copy: a `sharpness_factor` of 0 gives it, 1 the image, 2 sharpens."""
+
+    sharpness_factor: NonNegative
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return _sharpen(image, self.sharpness_factor)
+
+
+@register("RandomAdjustSharpness")
+class RandomAdjustSharpness(Sometimes, AdjustSharpness):
+    """Do `AdjustSharpness` with probability `p`."""
+
+    p: Probability = 0.5
+
+
+@register("RandomSharpness")
+class RandomSharpness(ImageOp):
+    """Adjust the sharpness by a factor drawn from the range `degrees`."""
+
+    degrees: Interval[NonNegative] = (0.1, 1.9)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return _sharpen(image, rng.uniform(*self.degrees))

@@ -1,0 +1,162 @@
+"""Tone curves: each value changes on its own, so on bytes a chain of these is one table."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from pixelmill.transforms.bases.image import FLOATS, Sometimes, ToneOp
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.levels import WAIVER, as_floats, blend, clipped, white, white_in
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Between, Interval, NonNegative, Probability
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import Array
+
+Bits = Annotated[int, Between(0, 8)]
+
+# The principal components of ImageNet's colours, each times its eigenvalue, for values in 0..1.
+_LIGHTS = (
+    (0.2175, (-0.5675, -0.5808, -0.5836)),
+    (0.0188, (0.7192, -0.0045, -0.6948)),
+    (0.0045, (0.4009, -0.8140, 0.4203)),
+)
+
+
+@register("AdjustBrightness")
+class AdjustBrightness(ToneOp):
+    """Multiply by `brightness_factor`: 0 gives black, and 1 the image itself."""
+
+    brightness_factor: NonNegative
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return blend(0, image, self.brightness_factor)
+
+
+@register("AdjustGamma")
+class AdjustGamma(ToneOp):
+    """Compute `gain * x ** gamma`, with white as 1. A `gamma` above 1 darkens the shadows."""
+
+    gamma: NonNegative
+    gain: NonNegative = 1.0
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        top = white(image.dtype)
+        if image.dtype.kind == "f":
+            return clipped(self.gain * np.maximum(as_floats(image), 0) ** self.gamma, image)
+        return clipped((top + 1 - 1e-3) * self.gain * (image / top) ** self.gamma, image)
+
+
+@register("Invert")
+class Invert(ToneOp):
+    """Make the negative: black becomes white."""
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return white_in(image) - image
+
+
+@register("RandomInvert")
+class RandomInvert(Sometimes, Invert):
+    """Make the negative with probability `p`."""
+
+    p: Probability = 0.5
+
+
+@register("Posterize")
+class Posterize(ToneOp):
+    """Keep the highest `bits` bits of each value, from 0 to 8."""
+
+    bits: Bits
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        bits = self._bits(rng)
+        if image.dtype.kind == "f":
+            steps = np.floor(clipped(as_floats(image), image) * 2**bits)
+            return np.asarray(np.minimum(steps, 2**bits - 1) / 2**bits)
+        return image & ((1 << bits) - 1 << 8 * image.itemsize - bits)
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    def _bits(self, rng: Rng) -> int:
+        return self.bits
+
+
+@register("RandomPosterize")
+class RandomPosterize(Sometimes, Posterize):
+    """Keep the highest `bits` bits with probability `p`. A pair is a range to draw `bits` from."""
+
+    bits: Bits | Interval[Bits]  # type: ignore[assignment]
+    p: Probability = 0.5
+
+    def _bits(self, rng: Rng) -> int:
+        if isinstance(self.bits, int):
+            return self.bits
+        return int(rng.integers(self.bits[0], self.bits[1] + 1))
+
+
+@register("Solarize")
+class Solarize(ToneOp):
+    """Invert the values at or above `threshold`, which is in the image's own units.
+
+    A pair inverts the values from one to the other, both included; an equal pair is one number.
+    """
+
+    threshold: NonNegative | Interval[NonNegative]
+
+    def output_spec(self, spec: Spec) -> Spec:
+        highest = np.max(self.threshold)
+        if spec.range and spec.range[1] >= 254 and 0 < highest < 1:
+            raise SpecError(
+                f"threshold {self.threshold} is for values in 0..1, but gets {spec}. "
+                f"Multiply it by {spec.range[1]:g}. {WAIVER}"
+            )
+        if spec.dtype in FLOATS and highest > 1:
+            raise SpecError(
+                f"threshold {self.threshold} is above 1, which is white in {spec.dtype}. "
+                "Divide it by 255, or put this step before the conversion to floats."
+            )
+        return super().output_spec(spec)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        low, high = self._bounds(rng)
+        chosen = image >= low if low == high else (image >= low) & (image <= high)
+        return np.where(chosen, white_in(image) - image, image)
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    def _bounds(self, rng: Rng) -> Any:
+        return self.threshold if isinstance(self.threshold, tuple) else (self.threshold,) * 2
+
+
+@register("RandomSolarize")
+class RandomSolarize(Sometimes, Solarize):
+    """Invert the values at or above `threshold` with probability `p`.
+
+    Given a pair, it draws two numbers between them, and inverts the values from one to the other.
+    """
+
+    p: Probability = 0.5
+
+    def _bounds(self, rng: Rng) -> Any:
+        low, high = super()._bounds(rng)
+        return sorted([rng.uniform(low, high), rng.uniform(low, high)])
+
+
+@register("RandomLighting")
+class RandomLighting(ToneOp):
+    """Add a random colour cast along ImageNet's principal components, as AlexNet's training did.
+
+    The weight of each is drawn from a normal distribution with deviation `alpha`.
+    """
+
+    _channels = (3,)
+
+    alpha: NonNegative = 0.05
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        cast = sum(rng.normal(0, self.alpha) * size * np.array(axis) for size, axis in _LIGHTS)
+        return clipped(image + cast * white(image.dtype), image)

@@ -37,12 +37,14 @@ class _WholeFile(io.BytesIO):
         return data
 
 
-def decode_file(data: bytes, request: Request) -> Array:
-    """Return an encoded file's pixels as (H, W, C), or raise `DataError`."""
+def decode_file(data: bytes, request: Request, factor: int = 1) -> Array:
+    """Return a file's pixels as (H, W, C), or raise `DataError`. `factor` reduces a JPEG."""
     try:
         if data.startswith(deep.TIFF_STARTS) and (found := deep.read_tiff(data, request)):
             return finish(*found, request)
         with open_image(data, request) as image:
+            if factor > 1:
+                image.draft(None, (image.width // factor, image.height // factor))
             if request.mode == "unchanged" and deep.is_16_bit_colour_png(data):
                 return finish(deep.read_png(data), _orientation(image), request)
             return _pixels(image, request)
@@ -64,7 +66,7 @@ def open_image(data: bytes, request: Request) -> Image.Image:
     request.check_size(image.height, image.width)
     if data.startswith(jpeg.START):
         # For its verdict alone: Pillow takes half a file that ends in the right marker.
-        jpeg.decode_strictly(data, "cmyk" if image.mode == "CMYK" else "gray", sequential=False)
+        jpeg.decode_strictly(data, False, colorspace="cmyk" if image.mode == "CMYK" else "gray")
     stream.strict = ImageFile.LOAD_TRUNCATED_IMAGES
     return image
 

@@ -18,6 +18,7 @@ class Request(NamedTuple):
     exif: bool = True
     background: int | tuple[int, int, int] | None = None
     max_pixels: int = sys.maxsize
+    draft: bool = False
 
     def check_size(self, height: int, width: int) -> None:
         """Refuse an image from the size that its header declares."""

@@ -39,6 +39,12 @@ def inner(function: F) -> F:
     return cast(F, numba.njit(nogil=True, error_model="numpy", _nrt=False)(function))
 
 
+def guarded(function: F) -> F:
+    """Like `inner`, but an index out of bounds raises `IndexError`."""
+    options = {"nogil": True, "error_model": "numpy", "boundscheck": True, "_nrt": False}
+    return cast(F, numba.njit(**options)(function))
+
+
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function that emits LLVM instructions callable from kernels."""
     return cast(Callable[..., Any], numba.extending.intrinsic(function))

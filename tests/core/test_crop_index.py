@@ -1,0 +1,124 @@
+"""Decoding a crop alone gives the pixels of the whole decode, for any file and any crop."""
+
+import io
+import random
+
+import numpy as np
+import pytest
+import simplejpeg
+from PIL import Image, ImageOps
+from support import SHARED, assert_same, encode, needs_shared, noise, photos, picture, pillow_rgb
+
+from pixelmill import transforms as T
+from pixelmill.transforms.codecs import Request, jpeg
+from pixelmill.transforms.codecs.crop_index import CropIndex
+
+GRAINY = picture(131, 147) // 2 + noise(131, 147, 3) // 2
+FILES = {
+    **{
+        sampling: simplejpeg.encode_jpeg(GRAINY, 90, colorsubsampling=sampling)
+        for sampling in ("444", "422", "420", "440", "411")
+    },
+    "grey": encode(GRAINY[..., 0], quality=90),
+    "grey, declared subsampled": encode(GRAINY[..., 0], quality=90, subsampling=2),
+    "own tables": encode(GRAINY, optimize=True, quality=100),
+    "RGB coded": encode(GRAINY, keep_rgb=True),
+    "restarts": encode(GRAINY, restart_marker_blocks=3, quality=90),
+    "restarts by row": encode(GRAINY, restart_marker_rows=1, subsampling=0),
+    "whole blocks": encode(GRAINY[:128, :128], quality=90),
+    "narrow": encode(noise(900, 19, 3), quality=90),
+    "extremes": encode(np.kron(noise(20, 20) // 128 * 255, np.ones((8, 8), "u1")), quality=100)
+    + bytes(4096),
+}
+
+
+def opened(data, index, factor=1):
+    image = jpeg.open_jpeg(data, Request(), None)
+    image.index = (index, 0)
+    return image.reduced(factor)
+
+
+def window(image, y0, y1, x0, x1):
+    pixels, top, left = image.read(y0, y1, x0, x1)
+    return pixels[0, y0 - top : y1 - top, x0 - left : x1 - left]
+
+
+def check_crops(image, expected, count, seed=0):
+    rng = random.Random(seed)
+    for _ in range(count):
+        bounds = []
+        for size in expected.shape[:2]:
+            first = rng.choice([0, size - 1, rng.randrange(size), rng.randrange(size)])
+            bounds += [first, rng.choice([size, first + 1, rng.randint(first + 1, size)])]
+        y0, y1, x0, x1 = bounds
+        assert_same(window(image, *bounds), expected[y0:y1, x0:x1])
+
+
+@pytest.mark.parametrize("factor", [1, 2, 4, 8])
+@pytest.mark.parametrize("name", FILES)
+def test_crops_equal_pillow(name, factor):
+    reference, index = Image.open(io.BytesIO(FILES[name])), CropIndex(10**6)
+    reference.draft(None, (reference.width // factor, reference.height // factor))
+    check_crops(opened(FILES[name], index, factor), np.asarray(reference.convert("RGB")), 60)
+    assert len(index) == 1
+
+
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_turned_photos(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data, index = encode(GRAINY, exif=exif), CropIndex(10**6)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    check_crops(opened(data, index), expected, 40)
+    assert len(index) == 1
+
+
+@needs_shared
+def test_every_photo_and_odd_jpeg(monkeypatch):
+    monkeypatch.setattr(jpeg, "_LEAST_BYTES", 0)
+    odd = [path for path in SHARED.glob("odd-images/*.jpg") if "truncated" not in path.name]
+    for seed, path in enumerate(photos() + odd):
+        data, index = path.read_bytes(), CropIndex(10**6)
+        if jpeg.open_jpeg(data, Request(), None):
+            check_crops(opened(data, index), T.Decode()(data), 12, seed)
+            assert len(index) == 1 or path in odd
+
+
+def test_an_entry_is_never_used_for_other_content():
+    index = CropIndex(10**6)
+    longest = max(map(len, FILES.values()))
+    for data in FILES.values():
+        check_crops(opened(data.ljust(longest, b"\0"), index), pillow_rgb(data), 10)
+
+
+def test_the_budget_holds():
+    index = CropIndex(2000)
+    for key in range(20):
+        image = opened(FILES["444"], index)
+        image.index = (index, key)
+        check_crops(image, pillow_rgb(FILES["444"]), 4)
+    assert 0 < len(index) < 20
+    assert index.size <= 2000
+
+
+def test_a_damaged_file_fares_as_it_does_without_the_index():
+    def outcome(data, index):
+        try:
+            image = jpeg.open_jpeg(data, Request(max_pixels=10**6), None)
+            if image is None:
+                return "not an ordinary JPEG"
+            image.index = index
+            _, height, width, _ = image.shape
+            return window(image, height // 3, height, 0, width // 2 + 1).tobytes()
+        except T.DataError:
+            return "refused"
+
+    rng, indexed = random.Random(0), 0
+    for _ in range(1500):
+        data, index = bytearray(rng.choice(list(FILES.values()))), CropIndex(10**6)
+        for _ in range(rng.randint(1, 3)):
+            at = rng.randrange(2, rng.choice([700, len(data)]))
+            data[at : at + rng.choice([1, 1, 1, 9])] = [rng.choice([0, 255, rng.randrange(256)])]
+        assert outcome(bytes(data), (index, 0)) == outcome(bytes(data), None)
+        indexed += len(index)
+    assert indexed > 100

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
+from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.transforms.config import Config, define, read_node, write_node
-from pixelmill.transforms.errors import DescriptionError, ParameterError, brief
+from pixelmill.transforms.errors import DataError, DescriptionError, ParameterError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.pipeline import Pipeline
 from pixelmill.transforms.sample import Sample
@@ -50,9 +51,14 @@ class Dataset(Config):
         """Put all the samples in a new order each epoch."""
         return self._then("shuffle", seed)
 
-    def batch(self, size: int, drop_remainder: bool = False) -> "Dataset":
-        """Stack `size` samples at a time. Text and per-instance columns become lists."""
-        return self._then("batch", size, drop_remainder)
+    def batch(self, size: int, drop_remainder: bool = False, collate: str = "stack") -> "Dataset":
+        """Stack `size` samples at a time. Text and per-instance columns become lists.
+
+        `collate="list"` keeps images and masks apart too, so their sizes may differ. `"pad"` pads
+        them at the bottom and right to the batch's largest, and adds `pixel_mask`, which is true
+        on each image's own pixels.
+        """
+        return self._then("batch", size, drop_remainder, collate)
 
     def at_epoch(self, epoch: int, seed: int = 0) -> "Dataset":
         """Return what `Loader(data, seed=seed)` gives in one epoch, as a fixed dataset."""
@@ -115,6 +121,19 @@ class Dataset(Config):
     def _random_stages(self) -> tuple["Dataset", ...]:
         """The stages, up to this one, whose result changes from epoch to epoch."""
         return ()
+
+    def _fingerprint(self) -> str:
+        """Return a cheap digest of which samples there are, the same on every rank and machine."""
+        epoch, length = Epoch(0, 0, Workers(0)), len(self)
+        rows = sorted({(length - 1) * part // 15 for part in range(16)} if length else ())
+        return digest([self.name, length, [self._glance(row, epoch) for row in rows]])
+
+    def _glance(self, row: int, epoch: Epoch) -> Any:
+        try:
+            columns = self._get(row, row, epoch).columns
+        except DataError:  # the loader reports it when its turn comes
+            return None
+        return {name: value for name, value in columns.items() if name != "path"}
 
     # The rest is the same for all.
 

@@ -2,20 +2,34 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from time import perf_counter
+from typing import Any, Literal
 
 import numpy as np
 
+from pixelmill.transforms.collate_pad import pad_batch
 from pixelmill.transforms.errors import DataError, MisfitError
 from pixelmill.transforms.roles import PER_INSTANCE
 from pixelmill.transforms.sample import Sample, is_pillow
 from pixelmill.transforms.view import View
 from pixelmill.transforms.workers import Workers
 
+Collate = Literal["stack", "list", "pad"]
+
 # A thread plans this many samples before it computes any, while the planning code is in its cache.
 _CHUNK = 8
 # Stacked arrays are run about this many bytes at a time.
 _GRAIN_BYTES = 1 << 20
+# Entered among a batch's roles, so that its images stay apart through the ops that follow.
+_APART = "<images apart>"
+
+
+class ClashError(MisfitError):
+    """Samples do not fit into one batch. The chain is at fault, so neither may be passed over."""
+
+
+class NothingLeftError(Exception):
+    """Every sample of a batch was left out."""
 
 
 def grain_of(batch: Sample) -> int:
@@ -34,14 +48,33 @@ def grain_of(batch: Sample) -> int:
 
 
 class Collator:
-    """One batch in the making."""
+    """One batch in the making.
 
-    def __init__(self, count: int, workers: Workers) -> None:
+    `rescue(row, error)` hears of each bad sample, and says whether to fetch that row again or to
+    leave it out. Without it the first bad sample's error is raised, and `row_of` gives its row.
+    """
+
+    def __init__(
+        self,
+        count: int,
+        workers: Workers,
+        collate: Collate = "stack",
+        rescue: Callable[[int, DataError], bool] | None = None,
+    ) -> None:
         self._count = count
         self._workers = workers
+        self._collate = collate
+        self._rescue = rescue
         self._lock = threading.Lock()
         self._first: Sample | None = None
         self._columns: dict[str, Any] = {}
+        self._left_out: list[int] = []
+
+    @property
+    def kept(self) -> Any:
+        """The rows that are in the batch."""
+        rows = np.arange(self._count)
+        return np.delete(rows, self._left_out) if self._left_out else rows
 
     def gather(self, fetch: Callable[[Any], Sample], grain: int) -> Sample:
         """Return the batch of the samples `fetch(row)`.
@@ -49,30 +82,63 @@ class Collator:
         With a `grain`, `fetch` gets an array of up to that many rows, and returns them stacked.
         """
         count, workers = self._count, self._workers
-
-        def one_by_one(rows: range) -> None:
-            samples = []
-            try:
-                for row in rows:
-                    workers.check()
-                    samples.append(fetch(row))
-            finally:  # so that the first bad sample is the one reported, whenever it fails
-                for row, sample in zip(rows, samples, strict=False):
-                    workers.check()
-                    self._put(row, sample)
-
-        def stacked(rows: range) -> None:
-            try:
-                self._put(slice(rows.start, rows.stop), fetch(np.arange(rows.start, rows.stop)))
-            except DataError:
-                one_by_one(rows)  # to name the sample
-
+        grain = grain if self._collate == "stack" else 0
         step = grain or min(max(count // (4 * max(workers.count, 1)), 1), _CHUNK)
         chunks = [range(start, min(start + step, count)) for start in range(0, count, step)]
-        workers.share(stacked if grain else one_by_one, chunks)
+        work = self._stacked if grain else self._one_by_one
+        workers.share(lambda rows: work(fetch, rows), chunks)
+        if len(self._left_out) == count:
+            raise NothingLeftError
         assert self._first
         columns = {name: self._close(name, self._first) for name in self._columns}
-        return Sample(columns, self._first.roles, count)
+        batch = Sample(columns, self._first.roles, count - len(self._left_out))
+        if self._collate == "pad":
+            pad_batch(batch, workers)
+        elif self._collate == "list":
+            batch.roles = batch.roles.declare({_APART: "fixed"})
+        return batch
+
+    def _stacked(self, fetch: Callable[[Any], Sample], rows: range) -> None:
+        try:
+            start = perf_counter()
+            samples = fetch(np.arange(rows.start, rows.stop))
+            fetched = perf_counter()
+            self._put(slice(rows.start, rows.stop), samples)
+            self._workers.clock.add(fetching=fetched - start, computing=perf_counter() - fetched)
+        except DataError:
+            self._one_by_one(fetch, rows)  # to name the sample
+
+    def _one_by_one(self, fetch: Callable[[Any], Sample], rows: range) -> None:
+        check, start = self._workers.check, perf_counter()
+        planned: list[Sample | DataError] = []
+        for row in rows:
+            check()
+            try:
+                planned.append(fetch(row))
+            except DataError as error:  # it waits its turn, so the first bad sample is reported
+                planned.append(error)
+        fetched = perf_counter()
+        for row, sample in zip(rows, planned, strict=True):
+            check()
+            try:
+                if isinstance(sample, DataError):
+                    raise sample
+                self._put(row, sample)
+            except DataError as error:
+                self._recover(fetch, row, error)
+        self._workers.clock.add(fetching=fetched - start, computing=perf_counter() - fetched)
+
+    def _recover(self, fetch: Callable[[Any], Sample], row: int, error: DataError) -> None:
+        while self._rescue and not isinstance(error, ClashError):
+            if not self._rescue(row, error):
+                return self._left_out.append(row)
+            self._workers.check()
+            try:
+                return self._put(row, fetch(row))
+            except DataError as another:
+                error = another
+        vars(error)["_row"] = row
+        raise error
 
     def _put(self, rows: int | slice, sample: Sample) -> None:
         try:
@@ -81,16 +147,18 @@ class Collator:
                     sample.view(name)
             first = self._first or self._open(sample)
             if sample.columns.keys() != self._columns.keys():
-                raise MisfitError(
+                raise ClashError(
                     f"cannot batch a sample with the columns {list(sample.columns)} "
                     f"and one with {list(self._columns)}"
                 )
             for name, value in sample.columns.items():
                 column = self._columns[name]
                 if type(column) is list:
-                    column[rows] = sample.value(name)
+                    apart = isinstance(value, View) and self._is_apart(name, sample)
+                    column[rows] = _finished(value) if apart else sample.value(name)
                     continue
                 if _form(value, sample) != (column.shape[1:], column.dtype):
+                    sample.export()  # if the file is damaged, that is the news
                     raise _clash(name, sample, first)
                 if isinstance(value, View):
                     value.write(column[rows])
@@ -102,11 +170,14 @@ class Collator:
 
     def _open(self, sample: Sample) -> Sample:
         """Lay the batch out after the first sample to arrive."""
+        if self._rescue:
+            sample.export()  # a sample that will be left out must not set the shapes
         with self._lock:
             if self._first is None:
                 for name, value in sample.columns.items():
                     form = _form(value, sample)
-                    if form and sample.roles.of.get(name) not in PER_INSTANCE:
+                    listed = sample.roles.of.get(name) in PER_INSTANCE
+                    if form and not listed and not (form[0] and self._is_apart(name, sample)):
                         shape = (self._count, *form[0])
                         self._columns[name] = self._workers.buffers.empty(shape, form[1])
                     else:
@@ -114,15 +185,42 @@ class Collator:
                 self._first = sample
             return self._first
 
+    def _is_apart(self, name: str, sample: Sample) -> bool:
+        """Say whether a column's arrays may differ in shape, though they are not per instance."""
+        roles = sample.roles.of
+        return (self._collate != "stack" or _APART in roles) and roles.get(name) not in PER_INSTANCE
+
     def _close(self, name: str, first: Sample) -> Any:
         column, example = self._columns[name], first.columns[name]
         if isinstance(column, list):
+            column = [column[row] for row in self.kept] if self._left_out else column
             numbers = all(isinstance(item, int | float | np.number | np.bool_) for item in column)
-            return np.array(column) if numbers else column
-        if isinstance(example, View):
-            column = View.of(column, example.layout, owned=True)
-            column.declared = example.declared
-        return column
+            vectors = self._is_apart(name, first) and _are_vectors(column)
+            return np.array(column) if numbers or vectors else column
+        column = column[self.kept] if self._left_out else column
+        return _like(example, column) if isinstance(example, View) else column
+
+
+def row_of(error: DataError) -> int | None:
+    """Return the row of its batch in which a `Collator` met a bad sample."""
+    return None if isinstance(error, ClashError) else vars(error).get("_row")
+
+
+def _finished(view: View) -> View:
+    return _like(view, view.array())
+
+
+def _like(example: View, array: Any) -> View:
+    view = View.of(array, example.layout, owned=True)
+    view.declared = example.declared
+    return view
+
+
+def _are_vectors(items: list[Any]) -> bool:
+    return all(
+        isinstance(item, np.ndarray) and item.ndim == 1 and item.shape == items[0].shape
+        for item in items
+    )
 
 
 def _form(value: Any, sample: Sample) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
@@ -132,13 +230,14 @@ def _form(value: Any, sample: Sample) -> tuple[tuple[int, ...], np.dtype[Any]] |
     return None
 
 
-def _clash(name: str, sample: Sample, first: Sample) -> MisfitError:
+def _clash(name: str, sample: Sample, first: Sample) -> ClashError:
     def describe(owner: Sample) -> str:
         form = _form(owner.columns[name], owner)
         return f"{form[1]} {form[0]}" if form else type(owner.columns[name]).__name__
 
     other = first.path or ("another sample" if first.index is None else f"sample {first.index}")
-    return MisfitError(
+    return ClashError(
         f"cannot stack {name!r}: it is {describe(sample)} here and {describe(first)} in {other}. "
-        "Give every sample one shape and dtype first, for example with Resize((height, width))."
+        "Give every sample one shape and dtype first, for example with Resize((height, width)), "
+        "or batch with collate='list' or 'pad'."
     )

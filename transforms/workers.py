@@ -4,7 +4,7 @@ import atexit
 import os
 import threading
 import weakref
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Self, TypeVar
@@ -33,6 +33,24 @@ class _Shared:
         self.errors: dict[int, BaseException] = {}
 
 
+class Clock:
+    """Seconds spent on each kind of work, summed over threads."""
+
+    def __init__(self) -> None:
+        # Each thread has its own sums, as a lock could be taken along, held, by a fork.
+        self._sums: defaultdict[int, Counter[str]] = defaultdict(Counter)
+
+    def add(self, **seconds: float) -> None:
+        """Count time that this thread spent."""
+        sums: Any = self._sums[threading.get_ident()]
+        for kind, spent in seconds.items():
+            sums[kind] += spent
+
+    def total(self, kind: str) -> float:
+        """Return the seconds spent on one kind of work."""
+        return float(sum(sums[kind] for sums in list(self._sums.values())))
+
+
 def worker_count(workers: int | None, caller: str) -> int:
     """Check a user's `workers` argument, and return the number of threads that it asks for."""
     count: int | None = argument(caller, "workers", workers, Count | None)
@@ -47,10 +65,16 @@ class Workers:
     """
 
     def __init__(
-        self, count: int, buffers: Buffers | None = None, *, caller_works: bool = False
+        self,
+        count: int,
+        buffers: Buffers | None = None,
+        clock: Clock | None = None,
+        *,
+        caller_works: bool = False,
     ) -> None:
         self.count = count
         self.buffers = buffers or Buffers()
+        self.clock = clock or Clock()
         self._most = self.count - caller_works
         self._changed = threading.Condition()
         self._tasks: deque[tuple[Callable[[], Any], Future[Any]]] = deque()

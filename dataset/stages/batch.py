@@ -7,10 +7,12 @@ import numpy as np
 
 from pixelmill.dataset.base import Stage, step
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.transforms.collate import Collator
+from pixelmill.transforms.collate import Collate, Collator
+from pixelmill.transforms.collate_pad import padded_schema
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.params import PositiveInt
 from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
 
 
 @step("batch")
@@ -19,14 +21,20 @@ class Batch(Stage):
 
     size: PositiveInt
     drop_remainder: bool = False
+    collate: Collate = "stack"
 
     def validate(self) -> None:
         if self.data._batch_size:
             raise ParameterError("batch: the data is in batches already; keep one batch stage")
+        self._schema  # noqa: B018 (a chain that cannot work fails here)
 
     def __len__(self) -> int:
         whole, remainder = divmod(len(self.data), self.size)
         return whole + (remainder > 0 and not self.drop_remainder)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return padded_schema(self.data._schema) if self.collate == "pad" else self.data._schema
 
     @cached_property
     def _grain(self) -> int:
@@ -43,6 +51,6 @@ class Batch(Stage):
         def fetch(offset: Any) -> Sample:
             return self.data._get(first_row + offset, first_place + offset, epoch)
 
-        batch = Collator(count, epoch.workers).gather(fetch, self.data._grain)
+        batch = Collator(count, epoch.workers, self.collate).gather(fetch, self.data._grain)
         batch.places = first_place + np.arange(count)
         return batch

@@ -1,6 +1,7 @@
 """Time pixelmill and its peers in turns on a folder of photos, and print the ratios."""
 
 import argparse
+import itertools
 import os
 import shutil
 import signal
@@ -12,24 +13,39 @@ import venv
 from contextlib import ExitStack
 from pathlib import Path
 
+import chart
+from PIL import Image
+
 from pixelmill import dataset as ds
 
 HERE = Path(__file__).parent
+TORCH = ["torch==2.14.1", "torchvision==0.29.1"]
 PACKAGES = {
     "mindspore": ["mindspore==2.10.0"],
     "turboloader": ["turboloader==2.39.0", "numpy"],
-    "torchvision": ["torch==2.14.1", "torchvision==0.29.1"],
+    "torchvision": TORCH,
+    "albumentations": ["albumentations==2.0.8", *TORCH],
+    "dali": ["nvidia-dali-cuda130==2.4.0", "numpy"],
 }
 PEERS = {
-    "train": ["mindspore", "turboloader", "torchvision"],
-    "eval": ["mindspore", "torchvision"],
+    "train": list(PACKAGES),
+    "eval": ["mindspore", "torchvision", "albumentations", "dali"],
+    "augment": ["mindspore", "torchvision"],
+    "cached": ["mindspore"],
     "cifar": ["mindspore"],
+    "large": ["torchvision"],
+}
+# Our own loader under other conditions. See jobs.py.
+VARIANTS = {
+    "train": ["first_epoch", "no_index", "half_index", "one_worker"],
+    "eval": ["first_epoch"],
+    "large": ["first_epoch"],
 }
 
 
 def python_for(library, environments):
     """Return the interpreter of a peer's own environment, which is made on first use."""
-    if library == "pixelmill":
+    if library.startswith("pixelmill"):
         return sys.executable
     home = environments / library
     if not (home / "ready").exists():
@@ -76,9 +92,23 @@ def stage_photos(folder, target, count):
     return target
 
 
+def enlarge(photos, target, count=100):
+    """Make 12-megapixel photos by tiling small ones, enlarged a little so as to keep their detail."""
+    (target / "all").mkdir(parents=True)
+    tiles = itertools.cycle(sorted(photos.glob("*/*")))
+    for number in range(count):
+        sheet = Image.new("RGB", (4000, 3000))
+        tile = Image.open(next(tiles)).convert("RGB").resize((1000, 750))
+        for corner in itertools.product(range(0, 4000, 1000), range(0, 3000, 750)):
+            sheet.paste(tile, corner)
+        sheet.save(target / "all" / f"{number:07}.jpg", quality=92)
+    return target
+
+
 def race(job, folder, options):
     """Return each library's images per second in each round."""
-    libraries = ["pixelmill", *(p for p in PEERS[job] if not options.peers or p in options.peers)]
+    libraries = ["pixelmill", *(f"pixelmill_{name}" for name in VARIANTS.get(job, ()))]
+    libraries += [peer for peer in PEERS[job] if not options.peers or peer in options.peers]
     with ExitStack() as stack:
         contenders = {}
         for library in libraries:
@@ -91,15 +121,14 @@ def race(job, folder, options):
 
 
 def report(job, rates):
-    ours = rates.pop("pixelmill")
-    print(f"{job}: pixelmill {statistics.median(ours):,.0f} images/s")
-    for library, theirs in rates.items():
-        ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-        print(
-            f"  {statistics.median(ratios):5.2f} times {library} ({statistics.median(theirs):,.0f}"
-            f" images/s; rounds from {min(ratios):.2f} to {max(ratios):.2f})",
-            flush=True,
-        )
+    """Print each of our rates with its ratios: the median, and the range over the rounds."""
+    ours = [name for name in rates if name.startswith("pixelmill")]
+    print(job, *(f"{name} {statistics.median(rates[name]):,.0f}/s" for name in rates), sep="\n  ")
+    for name, other in itertools.product(ours, rates):
+        if other not in ours or name == "pixelmill" != other:
+            ratios = [a / b for a, b in zip(rates[name], rates[other], strict=True)]
+            spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+            print(f"  {name} / {other}: {statistics.median(ratios):.2f} ({spread})", flush=True)
 
 
 def main():
@@ -111,11 +140,17 @@ def main():
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--files", type=int, default=1000, help="the length of an epoch")
     parser.add_argument("--environments", type=Path, default=HERE.parent / ".venv-peers")
+    parser.add_argument("--chart", type=Path, help="draw the train and eval jobs in this SVG file")
     options = parser.parse_args()
+    results = {}
     with tempfile.TemporaryDirectory() as scratch:
-        folder = stage_photos(options.folder, Path(scratch, "photos"), options.files)
+        photos = stage_photos(options.folder, Path(scratch, "photos"), options.files)
         for job in options.jobs:
-            report(job, race(job, folder, options))
+            folder = enlarge(photos, Path(scratch, "large")) if job == "large" else photos
+            results[job] = race(job, folder, options)
+            report(job, results[job])
+    if options.chart:
+        options.chart.write_text(chart.draw(results, options.workers))
 
 
 if __name__ == "__main__":

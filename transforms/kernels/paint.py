@@ -4,12 +4,15 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numba import types
+from numba.core import cgutils
 from numpy.typing import NDArray
 
-from pixelmill.transforms.kernels.jit import INT, NONE, Kernel, inner, reads, writes
+from pixelmill.transforms.kernels.jit import INT, NONE, Kernel, inner, intrinsic, reads, writes
 
 MODES = {"constant": 0, "edge": 1, "reflect": 2, "symmetric": 3}
 _CONSTANT, _EDGE, _REFLECT = 0, 1, 2
+_RUN = 4
 
 
 @inner
@@ -33,6 +36,39 @@ def _look_up(table: Any, channel: int, value: Any) -> Any:
     return value if table is None else table[channel, value]
 
 
+@intrinsic
+def _copy_line(_: Any, source: Any, table: Any, channel: Any, out: Any) -> Any:
+    """Do `out[x] = _look_up(table, channel, source[x])` by stepping two pointers.
+
+    A plain loop over strided arrays takes up to half as long again.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def line(kind: Any, array: Any) -> tuple[Any, Any, Any]:
+            parts = context.make_array(kind)(context, builder, array)
+            return parts.data, *(builder.extract_value(v, 0) for v in (parts.strides, parts.shape))
+
+        (pixels, step, _), (target, out_step, count) = line(source, args[0]), line(out, args[3])
+        if table != NONE:
+            values = context.make_array(table)(context, builder, args[1]).data
+            values = builder.gep(values, [builder.mul(args[2], count.type(256))])
+        at, to = (cgutils.alloca_once_value(builder, pointer) for pointer in (pixels, target))
+        whole, rest = builder.udiv(count, count.type(_RUN)), builder.urem(count, count.type(_RUN))
+        for trips, run in ((whole, _RUN), (rest, 1)):
+            with cgutils.for_range(builder, trips):
+                for _x in range(run):
+                    value = builder.load(builder.load(at))
+                    if table != NONE:
+                        value = builder.load(builder.gep(values, [builder.zext(value, count.type)]))
+                    builder.store(value, builder.load(to))
+                    for pointer, stride in ((at, step), (to, out_step)):
+                        here = builder.bitcast(builder.load(pointer), cgutils.voidptr_t)
+                        moved = builder.gep(here, [stride])
+                        builder.store(builder.bitcast(moved, pointer.type.pointee), pointer)
+
+    return types.void(source, table, INT, out), emit
+
+
 def _paint(
     source: NDArray[Any],
     places: NDArray[np.int64],
@@ -45,7 +81,8 @@ def _paint(
     for frame in range(frames):
         y0, y1, x0, x1, top, left, flip_y, flip_x = places[frame * len(places) // frames]
         image = source[frame, y0:y1, x0:x1]
-        target = out[frame, :: -1 if flip_y else 1, :: -1 if flip_x else 1]
+        order = -1 if flip_x else 1
+        target = out[frame, :: -1 if flip_y else 1, ::order]
         rows, columns = image.shape[:2]
         # Output columns from `start` to `stop` lie inside the image.
         start = min(max(-left, 0), width)
@@ -58,11 +95,11 @@ def _paint(
                     line[:] = _look_up(table, c, fill[c])
                     continue
                 pixels = image[row, :, c]
-                inside, into = pixels[left + start :], line[start:stop]
-                for x in range(len(into)):
-                    into[x] = _look_up(table, c, inside[x])
-                for edge in range(width - len(into)):
-                    x = edge if edge < start else edge + len(into)
+                # Even under a flip, write to rising addresses: falling ones take twice as long.
+                inside, into = pixels[left + start : left + stop], line[start:stop]
+                _copy_line(inside[::order], table, c, into[::order])
+                for edge in range(width - (stop - start)):
+                    x = edge if edge < start else edge + stop - start
                     column = _fold(left + x, columns, mode)
                     line[x] = _look_up(table, c, fill[c] if column < 0 else pixels[column])
 

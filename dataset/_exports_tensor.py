@@ -1,3 +1,5 @@
 """Exports."""
 
-__all__: list[str] = []
+from pixelmill.dataset.statistics import statistics
+
+__all__ = ["statistics"]

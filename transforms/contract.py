@@ -13,6 +13,7 @@ from pixelmill.transforms.errors import ContractError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.pipeline import Pipeline
 from pixelmill.transforms.rng import Rng, derive, key_of
+from pixelmill.transforms.runner import name_inputs
 from pixelmill.transforms.sample import Sample, spec_of
 
 Columns = dict[str, Any]
@@ -27,18 +28,23 @@ def check_op(op: Operation, example: Any) -> None:
     The checks are "json" and "pickle" (it survives both), "spec" (`infer` tells the truth),
     "input" (it is left untouched), "seed" (it alone decides the result), "fusion" (which changes
     nothing) and "batch" (which equals its samples, for any worker count). An op names those that
-    cannot apply to it in its `exempt_from`.
+    cannot apply to it in its `exempt_from`. The example for a `BatchOp` is a batch, and for an op
+    with several inputs a dict or a tuple of them.
     """
-    columns = dict(example) if isinstance(example, Mapping) else {"image": example}
+    inputs = example if isinstance(example, tuple) and op._arguments[1:] else (example,)
+    columns = dict(example) if isinstance(example, Mapping) else name_inputs(op, *inputs)
     for name, check in _CHECKS.items():
         if name not in op.exempt_from and (fault := check(op, copy.deepcopy(columns))):
             raise ContractError(f"{op.name} fails the {name!r} check: {fault}")
 
 
 def _run(op: Operation, columns: Columns, seed: int = 0) -> Any:
-    if op._per_batch:
-        return op._built.run_batch(columns, seed)
-    return op._built(columns, seed=seed)
+    return op._built(_spare(op, columns), seed=seed)
+
+
+def _spare(op: Operation, columns: Columns) -> Columns:
+    """Return columns that the op may have: a copy, if it says that it writes to them."""
+    return copy.deepcopy(columns) if "input" in op.exempt_from else columns
 
 
 def _same(a: Any, b: Any) -> bool:
@@ -80,7 +86,8 @@ def _spec(op: Operation, columns: Columns) -> str | None:
             real = spec_of(result[name])
             shape = real.shape if spec.shape is None or real.shape is None else spec.shape
             sizes = zip(shape or (), real.shape or (), strict=False)
-            wrong = len(shape or ()) != len(real.shape or ()) or any(a and a != b for a, b in sizes)
+            clash = any(size not in (None, true) for size, true in sizes)
+            wrong = clash or len(shape or ()) != len(real.shape or ())
             if wrong or (spec.dtype and real.dtype and spec.dtype != real.dtype):
                 return f"it declares {name} as {spec}, but gives {real}"
     return None
@@ -108,7 +115,7 @@ def _fusion(op: Operation, columns: Columns) -> str | None:
     unfused = Pipeline([op]).build(optimize=False)
     for seed in _SEEDS:
         result = _run(op, columns, seed)
-        if not _same(result, (unfused.run_batch if op._per_batch else unfused)(columns, seed=seed)):
+        if not _same(result, unfused(_spare(op, columns), seed=seed)):
             return "fused and unfused results differ"
         image = columns.get("image")
         if isinstance(op, ValueOp) and isinstance(image, np.ndarray) and image.ndim == 3:

@@ -1,5 +1,6 @@
 """Describes a chain: each step's output, and which steps are fused."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +10,12 @@ from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
-from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.spec import UNKNOWN, Spec
 from pixelmill.transforms.view import Array, View
 
 _TRIAL_SIZE = 1000
+# A random op counts as fused only if this many of its draws are.
+_TRIAL_DRAWS = 32
 
 
 class _Trial(View):
@@ -49,10 +52,10 @@ def _passes(start: Schema, steps: Sequence[tuple[Operation, Schema]]) -> list[li
     passes: list[list[int]] = []
     view = None
     for number, (op, after) in enumerate(steps):
-        before = next(iter(_images(steps[number - 1][1] if number else start)))
+        before = _image(steps[number - 1][1] if number else start)
         if op._lazy and before.dtype == "encoded":
             passes.append([number])
-            view = _trial(next(iter(_images(after))))
+            view = _trial(_image(after))
         elif op._lazy and view and _absorbs(view, op):
             passes[-1].append(number)
         else:
@@ -64,7 +67,7 @@ def _passes(start: Schema, steps: Sequence[tuple[Operation, Schema]]) -> list[li
 
 
 def _trial(spec: Spec) -> _Trial:
-    image = spec.as_image() if spec.shape is None or len(spec.shape) > 1 else Spec(None, None)
+    image = spec.as_image() if spec.shape is None or len(spec.shape) > 1 else UNKNOWN
     shape = (1, image.height or _TRIAL_SIZE, image.width or _TRIAL_SIZE, image.channels or 3)
     view = _Trial(np.zeros(shape, spec.dtype or np.uint8), image.layout or "HWC")
     view.declared, view.renders = spec.layout is not None, []
@@ -72,16 +75,23 @@ def _trial(spec: Spec) -> _Trial:
 
 
 def _absorbs(view: _Trial, op: Operation) -> bool:
+    others = range(1, _TRIAL_DRAWS if op.is_random else 1)
+    always = all(_absorbs_draw(copy.copy(view), op, key) for key in others)
+    return always and _absorbs_draw(view, op, 0)
+
+
+def _absorbs_draw(view: _Trial, op: Operation, key: int) -> bool:
     sample, renders = Sample({"image": view}), len(view.renders)
     try:
-        op._run(sample, Rng(0))
+        op._run(sample, Rng(key))
     except PixelmillError:  # the made-up image does not suit it
         return False
     return sample.columns["image"] is view and len(view.renders) == renders
 
 
-def _images(schema: Schema) -> list[Spec]:
-    return [schema.columns[name] for name in schema.subjects()]
+def _image(schema: Schema) -> Spec:
+    names = schema.roles.named(schema.columns, "image")
+    return schema.columns[names[0]] if names else UNKNOWN
 
 
 def _outputs(schema: Schema) -> str:

@@ -1,7 +1,7 @@
 """The base of every op, and its life cycle."""
 
 import dis
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, ClassVar, TypeVar, dataclass_transform, overload
@@ -11,7 +11,7 @@ import numpy as np
 from pixelmill.transforms.config import Config, define, read_node, write_node
 from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.rng import Rng
-from pixelmill.transforms.runner import Step, TensorOp
+from pixelmill.transforms.runner import Step, TensorOp, name_inputs, unwrap
 from pixelmill.transforms.sample import Sample, is_pillow, spec_of
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import UNKNOWN, Spec
@@ -52,13 +52,19 @@ class Operation(Config):
         return _uses_last_argument(getattr(type(self), self._drawing_method))
 
     @overload
-    def infer(self, spec: Spec) -> Spec: ...
+    def infer(self, spec: Spec, *more: Spec) -> Spec: ...
     @overload
     def infer(self, spec: Mapping[str, Spec]) -> dict[str, Spec]: ...
-    def infer(self, spec: Spec | Mapping[str, Spec]) -> Spec | dict[str, Spec]:
-        """Return the output spec for an input spec, or a dict of them, or raise `SpecError`."""
+    def infer(self, spec: Spec | Mapping[str, Spec], *more: Spec) -> Any:
+        """Return the output spec for an input spec, or a dict of them, or raise `SpecError`.
+
+        Specs go in and come out as values do in a call: `Add().infer(a, b)` takes two.
+        """
         if not isinstance(spec, Spec):
             return dict(self._flow(Schema(spec)).columns)
+        if more or self._several or len(self._arguments) > 1:
+            after = self._flow(Schema(name_inputs(self, spec, *more)))
+            return unwrap(self, dict(after.columns), 1 + len(more))
         try:
             return self.output_spec(spec)
         except SpecError as error:
@@ -69,13 +75,30 @@ class Operation(Config):
         """Return the op ready to run: reusable, and safe to share between threads."""
         return TensorOp(self, [Step(self)])
 
-    def __call__(self, x: Any = None, /, *, seed: int | None = None, **columns: Any) -> Any:
+    def __call__(
+        self, x: Any = None, /, *more: Any, seed: int | None = None, **columns: Any
+    ) -> Any:
         """Run on an image or a dict of columns. The same `seed` gives the same draws."""
-        return self._built(x, seed=seed, **columns)
+        return self._built(x, *more, seed=seed, **columns)
 
     @cached_property
     def _built(self) -> TensorOp:
         return self.build()
+
+    @cached_property
+    def _parts(self) -> tuple["Operation", ...]:
+        """The ops among this op's parameters."""
+        return tuple(_ops_in(self._parameters()))
+
+    @cached_property
+    def _arguments(self) -> tuple[str, ...]:
+        """The columns that the positional arguments of a call become."""
+        return max((op._arguments for op in self._parts), key=len, default=("image",))
+
+    @cached_property
+    def _several(self) -> type | None:
+        """`tuple` or `dict`, if a call on a bare value gives several results in that form."""
+        return next((op._several for op in reversed(self._parts) if op._several), None)
 
     @property
     def _vectorized(self) -> bool:
@@ -130,6 +153,14 @@ def register(name: str) -> Callable[[type[Op]], type[Op]]:
     if not isinstance(name, str) or not name:
         raise ParameterError(f"write @register('myproject.Name'), with a name; got {brief(name)}")
     return lambda cls: define(cls, name)
+
+
+def _ops_in(value: Any) -> Iterator[Operation]:
+    if isinstance(value, Operation):
+        yield value
+    elif isinstance(value, tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _ops_in(item)
 
 
 @cache

@@ -11,6 +11,7 @@ from pixelmill.transforms.collate import Collator, grain_of
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError, brief
 from pixelmill.transforms.params import argument
 from pixelmill.transforms.rng import NO_DRAWS, Key, Rng, derive, key_of
+from pixelmill.transforms.roles import USUAL_ROLES
 from pixelmill.transforms.sample import Sample, origin, spec_of
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.view import View
@@ -28,6 +29,12 @@ class Step(NamedTuple):
     draw: int | None = None
 
 
+class DirectCall(Sample):
+    """A sample of a caller's own arrays, and not a dataset's: the only kind written to in place."""
+
+    __slots__ = ()
+
+
 class TensorOp:
     """A built op or pipeline. Call it as you would the op; it can be shared between threads."""
 
@@ -36,20 +43,27 @@ class TensorOp:
         numbers = iter(range(len(steps)))
         self._steps = [s._replace(draw=next(numbers) if s.op.is_random else None) for s in steps]
         self._checked: set[Any] = set()
+        self._per_batch = any(step.op._per_batch for step in steps)
 
     def __repr__(self) -> str:
         return f"TensorOp({self._op!r})"
 
-    def __call__(self, x: Any = None, /, *, seed: int | None = None, **columns: Any) -> Any:
+    def __call__(
+        self, x: Any = None, /, *more: Any, seed: int | None = None, **columns: Any
+    ) -> Any:
         """Run on an image or a dict of columns. The same `seed` gives the same draws."""
-        if (x is None) == (not columns):
-            raise ParameterError(f"{self._op.name}: pass an image, a dict, or columns by name")
-        bare = x is not None and not isinstance(x, Mapping)
-        columns = {"image": x} if bare else columns or dict(x)
-        sample = Sample(columns, index=origin(columns)[0], path=origin(columns)[1])
+        op = self._op
+        if (x is None) == (not columns) or (more and (columns or isinstance(x, Mapping))):
+            raise ParameterError(f"{op.name}: pass an image, a dict, or columns by name")
+        bare = 0 if x is None or isinstance(x, Mapping) else 1 + len(more)
+        columns = name_inputs(op, x, *more) if bare else columns or dict(x)
+        if self._per_batch:
+            count_rows(columns, f"{op.name} works on whole batches")
+            return unwrap(op, self.run_batch(columns, seed, workers=0), bare)
+        sample = DirectCall(columns, USUAL_ROLES, None, *origin(columns))
         self._check(sample)
-        self._run(sample, _key(seed, self._op.name))
-        return _unwrap(sample.export(), bare)
+        self._run(sample, _key(seed, op.name))
+        return unwrap(op, sample.export(), bare)
 
     def run_batch(self, batch: Any, seed: int | None = None, workers: int | None = None) -> Any:
         """Run on a list of images or samples, a dict of lists, or an (N, H, W, C) array.
@@ -65,7 +79,7 @@ class TensorOp:
             if not self._steps or self._steps[0].op._per_batch:
                 sample = self._run_each(sample, keys, [], pool)  # to stack it
             sample = self._run_batch(sample, keys, derive(key, -1), pool)
-        return _unwrap(sample.export(), bare)
+        return unwrap(self._op, sample.export(), bare)
 
     def _check(self, sample: Sample) -> None:
         """Infer the whole chain, once for each kind of input, now that the dtypes are known."""
@@ -132,8 +146,23 @@ def _key(seed: int | None, caller: str) -> int:
     return key_of(argument(caller, "seed", seed, int))
 
 
-def _unwrap(columns: dict[str, Any], bare: bool) -> Any:
-    return columns["image"] if bare and list(columns) == ["image"] else columns
+def name_inputs(op: "Operation", *values: Any) -> dict[str, Any]:
+    """Return the positional arguments of a call as columns."""
+    if len(values) > len(op._arguments):
+        raise ParameterError(
+            f"{op.name}: got {len(values)} positional inputs, but takes {len(op._arguments)}. "
+            "Pass columns by name, as in op(image=image, mask=mask)."
+        )
+    return dict(zip(op._arguments, values, strict=False))
+
+
+def unwrap(op: "Operation", columns: dict[str, Any], bare: int) -> Any:
+    """Return results in the form that suits a call with `bare` positional inputs."""
+    if not bare or op._several is dict:
+        return columns
+    if len(columns) == 1:
+        return columns.get("image", columns)
+    return tuple(columns.values()) if op._several or bare > 1 else columns
 
 
 def _as_batch(batch: Any) -> tuple[Sample, bool]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.spec import UNKNOWN, Spec
 
@@ -29,6 +30,23 @@ class Schema:
     def update(self, columns: Mapping[str, Spec]) -> "Schema":
         """Return a copy with these columns added or replaced."""
         return replace(self, columns={**self.columns, **columns})
+
+    def either(self, other: "Schema") -> "Schema":
+        """Return what is known of a sample that has this schema or `other`."""
+        if other == self:
+            return self
+        if self.columns.keys() != other.columns.keys() and not self.partial:
+            raise SpecError(
+                f"gives the columns {list(self.columns)} or {list(other.columns)}, by chance. "
+                "Every branch must give the same columns."
+            )
+        shared = [name for name in self.columns if name in other.columns]
+        return replace(self, columns={n: self.columns[n].either(other.columns[n]) for n in shared})
+
+    def refuse_annotations(self, why: str) -> None:
+        """Raise `SpecError` if there are masks, boxes or keypoints, which an op cannot follow."""
+        if found := self.roles.named(self.columns, "mask", "boxes", "masks", "keypoints"):
+            raise SpecError(f"{why}, so {found} would no longer fit. Leave them out of the sample.")
 
     def without_ranges(self) -> "Schema":
         """Return a copy that knows no value range, so that no range check can fail."""

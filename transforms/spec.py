@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from pixelmill.transforms.config import Config
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.params import Count, DType, Interval, Parsed, convert
+from pixelmill.transforms.params import Count, DType, Interval, Parsed, argument, convert
 
 Layout = Literal["HW", "HWC", "CHW"]
 
@@ -17,6 +18,10 @@ Layout = Literal["HW", "HWC", "CHW"]
 def _spec_dtype(value: Any) -> Any:
     named = value is None or (isinstance(value, str) and value in ("encoded", "text"))
     return value if named else convert(value, DType)
+
+
+def _agreed(a: Any, b: Any) -> Any:
+    return a if a == b else None
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,20 @@ class Spec(Config):
             facts["shape"] = (*frames, *(merged[axis] for axis in layout))
         return replace(self, **facts)
 
+    def either(self, other: "Spec") -> "Spec":
+        """Return what is known of a column that has this spec or `other`."""
+        if {self.layout, other.layout} == {"HWC", "CHW"}:
+            raise SpecError("gives HWC or CHW, by chance. Change the layout outside it.")
+        shape = bounds = None
+        if self.shape is not None and other.shape is not None:
+            pairs = zip(self.shape, other.shape, strict=False)
+            shape = [_agreed(*pair) for pair in pairs]
+            shape = shape if len(self.shape) == len(other.shape) else None
+        if self.range and other.range:
+            bounds = min(self.range[0], other.range[0]), max(self.range[1], other.range[1])
+        dtype, layout = _agreed(self.dtype, other.dtype), _agreed(self.layout, other.layout)
+        return Spec(shape, dtype, layout, bounds)
+
     def as_image(self, layout: Layout = "HWC") -> Self:
         """Return this as the spec of an image, in `layout` unless it has one."""
         self.require_numbers()
@@ -101,6 +120,28 @@ class Spec(Config):
         shape = "any shape" if self.shape is None else f"({', '.join(sizes)})"
         bounds = f"in {self.range[0]:.4g}..{self.range[1]:.4g}" if self.range else None
         return " ".join(filter(None, [self.dtype or "any dtype,", shape, self.layout, bounds]))
+
+
+Shape = Sequence[int | None]
+
+
+def broadcast_shapes(a: Shape, b: Shape) -> tuple[int | None, ...]:
+    """Return the shape that two shapes broadcast to, as in NumPy. `None` is an unknown size.
+
+    Shapes are aligned at the right, and a size of 1 stretches. A clash is a `SpecError`.
+    """
+    a = argument("broadcast_shapes", "a", a, Sequence[Count | None])
+    b = argument("broadcast_shapes", "b", b, Sequence[Count | None])
+    sizes = []
+    for pair in zip_longest(reversed(a), reversed(b), fillvalue=1):
+        fixed = set(pair) - {1, None}
+        if len(fixed) > 1:
+            raise SpecError(
+                f"the shapes {a} and {b} do not broadcast: counted from the right, sizes must be "
+                f"equal or 1, but {pair[0]} meets {pair[1]}"
+            )
+        sizes.append(fixed.pop() if fixed else None if None in pair else 1)
+    return tuple(reversed(sizes))
 
 
 UNKNOWN = Spec(None, None)

@@ -67,7 +67,19 @@ class Map(Stage):
             return self.op._flow(before)
         chosen = {name: before.columns.get(name, UNKNOWN) for name in self._inputs}
         after = self.op._flow(Schema(chosen, before.roles.focus(self._inputs)))
-        return before.update(self._name(after.columns))
+        named = self._name(after.columns)
+        # Images that the op made, such as those of `Views`, are images for later maps too.
+        made = {
+            name: "image"
+            for name, (own, spec) in zip(named, after.columns.items(), strict=True)
+            if own not in chosen and spec.layout
+        }
+        return replace(before.update(named), roles=before.roles.declare(made))
+
+    @cached_property
+    def _new_roles(self) -> dict[str, str]:
+        before = self.data._schema.roles.of
+        return {name: role for name, role in self._schema.roles.of.items() if name not in before}
 
     def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
         sample = self.data._get(row, place, epoch)
@@ -81,6 +93,8 @@ class Map(Stage):
         part = Sample(chosen, roles, sample.count, sample.index, sample.path)
         part.places = sample.places
         sample.columns.update(self._name(self._apply(part, place, epoch).columns))
+        if self._new_roles:
+            sample.roles = sample.roles.declare(self._new_roles)
         return sample
 
     def _apply(self, sample: Sample, place: Any, epoch: Epoch) -> Sample:
@@ -121,7 +135,10 @@ class Map(Stage):
 
     def _zip(self, names: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:
         if len(names) != len(values):
-            raise SpecError(f"map: has {len(values)} results for the columns {list(names)}")
+            raise SpecError(
+                f"map: has {len(values)} results for the columns {list(names)}. "
+                "Give output_columns a name for each result."
+            )
         return dict(zip(names, values, strict=True))
 
     def _require(self, columns: Mapping[str, Any]) -> None:

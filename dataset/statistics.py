@@ -1,0 +1,135 @@
+"""The mean and standard deviation of a dataset's pixels."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pixelmill.dataset.base import Dataset
+from pixelmill.dataset.loader import Loader
+from pixelmill.transforms import kernels
+from pixelmill.transforms.errors import DataError, ParameterError, SpecError, suggest
+from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.ops.arithmetic import AssignAdd
+from pixelmill.transforms.ops.decode import Decode
+from pixelmill.transforms.params import argument
+from pixelmill.transforms.rng import NO_DRAWS, Rng
+from pixelmill.transforms.sample import ENCODED_TYPES, Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import UNKNOWN
+from pixelmill.transforms.view import Array
+from pixelmill.transforms.workers import worker_count
+
+# The same for any number of workers, so that the sums are taken in one order.
+_BATCH = 128
+_DECODE = Decode()
+
+
+class Statistics(NamedTuple):
+    """Each channel's mean and population standard deviation, as float64."""
+
+    mean: Array
+    std: Array
+
+
+def statistics(
+    data: Dataset, column: str = "image", *, workers: int | None = None, progress: bool = True
+) -> Statistics:
+    """Return the mean and std of each channel over all the pixels of `data`, in its own units.
+
+    It takes one pass, on `workers` threads, whose number never changes the result. Files that are
+    still encoded are read as by `Decode()`. A random chain is measured in epoch 0.
+    """
+    from tqdm.auto import tqdm
+
+    data = argument("statistics", "data", data, Dataset)
+    workers = worker_count(workers, "statistics")
+    if not len(data):
+        raise ParameterError("statistics: the dataset is empty")
+    channels = data.map(_Measure(column)).at_epoch(0)[0]["moments"].shape[-1]
+    measured = data.map(_Measure(column, channels))
+    total, add = np.zeros((3, channels)), AssignAdd()
+    with (
+        Loader(measured if data._batch_size else measured.batch(_BATCH), workers) as loader,
+        tqdm(total=len(data), desc="statistics", disable=not progress) as bar,
+    ):
+        for batch in loader:
+            rows = np.asarray(batch["moments"])
+            bar.update(1 if data._batch_size else len(rows))
+            rows = rows[~np.asarray(batch.get("padded", np.zeros(len(rows), bool)))]
+            if len(rows):
+                add(total, _change(total, _pool(rows)))
+    return Statistics(total[1], np.sqrt(total[2] / total[0]))
+
+
+# Moments are rows of counts, means, and sums of squared deviations, with a column for each channel.
+# Unlike sums of squares they lose nothing when the mean is large beside the spread.
+
+
+def _pool(moments: Array) -> Array:
+    """Return the moments of the groups of pixels along the first axis, taken together."""
+    counts, means, deviations = np.moveaxis(moments, -2, 0)
+    count = counts.sum(0)
+    mean = means[0] + (counts * (means - means[0])).sum(0) / count
+    return np.stack([count, mean, (deviations + counts * (means - mean) ** 2).sum(0)], -2)
+
+
+def _change(total: Array, more: Array) -> Array:
+    """Return what the moments `total` grow by when pixels with the moments `more` join them."""
+    gap, share = more[1] - total[1], more[0] / (total[0] + more[0])
+    return np.stack([more[0], gap * share, more[2] + gap * gap * share * total[0]])
+
+
+def _moments(pixels: Array) -> Array:
+    """Return the moments of each frame of (frames, H, W, C)."""
+    pixels = pixels.astype(np.float32) if pixels.dtype.char in "?e" else pixels
+    wide = np.dtype(np.int64 if pixels.itemsize <= 2 else np.float64)
+    origins = np.ascontiguousarray(pixels[:, 0, 0], wide)
+    sums, squares = np.zeros(origins.shape), np.zeros(origins.shape)
+    kernels.moments.summer(pixels.dtype, wide)(pixels, origins, sums, squares)
+    if not np.isfinite(squares).all():
+        raise DataError("statistics: the image holds NaN or infinity")
+    count = np.full_like(sums, pixels.shape[1] * pixels.shape[2])
+    return np.stack([count, origins + sums / count, np.maximum(squares - sums**2 / count, 0)], 1)
+
+
+@dataclass(frozen=True)
+class _Measure(Operation):
+    """Replaces a sample by the moments of one column."""
+
+    column: str
+    channels: int | None = None
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    @property
+    def _vectorized(self) -> bool:
+        return True
+
+    def _require(self, columns: Any) -> None:
+        if self.column not in columns:
+            near = suggest(self.column, columns) or " Name one with column=."
+            raise SpecError(f"there is no column {self.column!r} among {list(columns)}.{near}")
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        if not schema.partial:
+            self._require(schema.columns)
+        return Schema({"moments": UNKNOWN}, partial=True)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        self._require(sample.columns)
+        part = Sample({"image": sample.columns[self.column]}, count=sample.count)
+        if isinstance(part.columns["image"], ENCODED_TYPES):
+            _DECODE._run(part, NO_DRAWS)
+        view = part.view("image")
+        if self.channels not in (None, view.channels):
+            raise SpecError(f"has {view.channels} channels, but the first has {self.channels}")
+        frames = _moments(view.pixels()).reshape(sample.count or 1, -1, 3, view.channels)
+        moments = _pool(frames.swapaxes(0, 1))
+        kept = {name: value for name, value in sample.columns.items() if name == "padded"}
+        sample.columns = {"moments": moments if sample.count else moments[0], **kept}
+
+
+_Measure.name = "statistics"  # what errors call it

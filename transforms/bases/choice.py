@@ -1,0 +1,85 @@
+"""Ops that choose among other ops."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property, reduce
+
+import numpy as np
+
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.rng import Rng, derive
+from pixelmill.transforms.runner import TensorOp
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.workers import Workers
+
+
+class ChoiceOp(Operation):
+    """An op that draws which of the ops in its fields to run. They fuse as they would without it.
+
+    If one of them works on whole batches, the choice is made once for each batch.
+    """
+
+    def choose(self, rng: Rng) -> Iterable[int]:
+        """Draw the ops to run, by their numbers in the order that the fields hold them."""
+        raise NotImplementedError
+
+    def outcomes(self) -> Iterable[Iterable[int]]:
+        """Return choices that between them give every output spec."""
+        raise NotImplementedError
+
+    def validate(self) -> None:
+        self._flow(Schema.of(None))
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return self._infer_columns(Schema.of(spec)).columns["image"]
+
+    def build(self) -> TensorOp:
+        self._runners  # noqa: B018 (an op that cannot be built fails here)
+        return super().build()
+
+    @property
+    def is_random(self) -> bool:
+        return True
+
+    @property
+    def _lazy(self) -> bool:  # type: ignore[override]
+        return all(step.op._lazy for runner in self._runners for step in runner._steps)
+
+    @cached_property
+    def _per_batch(self) -> bool:
+        return any(op._per_batch for op in self._parts)
+
+    @cached_property
+    def _runners(self) -> Sequence[TensorOp]:
+        return [op._built for op in self._parts]
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        with on_behalf():
+            ends = [
+                reduce(lambda before, n: self._parts[n]._flow(before), numbers, schema)
+                for numbers in self.outcomes()
+            ]
+        return reduce(Schema.either, ends)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        key = rng.bits()
+        for number in self.choose(rng):
+            runner, own = self._runners[number], derive(key, number)
+            if not self._per_batch:
+                runner._run(sample, own)
+                continue
+            keys = derive(own, np.arange(sample.count or 0))
+            done = runner._run_batch(sample, keys, derive(own, -1), Workers(0))
+            sample.columns, sample.roles = done.columns, done.roles
+
+
+@contextmanager
+def on_behalf() -> Iterator[None]:
+    """Let an op put its own name before a `SpecError` that names an op inside it."""
+    try:
+        yield
+    except SpecError as error:
+        raise SpecError(str(error)) from None

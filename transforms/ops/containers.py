@@ -1,0 +1,194 @@
+"""Ops made of other ops."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from itertools import accumulate, combinations
+from typing import Any
+
+from pixelmill.transforms.bases.choice import ChoiceOp, on_behalf
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.params import NonNegative, PositiveInt, Probability, Some
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.roles import USUAL_ROLES, Roles
+from pixelmill.transforms.runner import TensorOp
+from pixelmill.transforms.sample import Sample, is_pillow
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.view import View
+
+
+@register("RandomApply")
+class RandomApply(ChoiceOp):
+    """Run all of `transforms` in order with probability `p`, and otherwise none."""
+
+    transforms: Some[Operation]
+    p: Probability = 0.5
+
+    def choose(self, rng: Rng) -> Iterable[int]:
+        return range(len(self.transforms) if rng.random() < self.p else 0)
+
+    def outcomes(self) -> Iterable[Iterable[int]]:
+        return [range(len(self.transforms))] + [range(0)] * (self.p < 1)
+
+
+@register("RandomChoice")
+class RandomChoice(ChoiceOp):
+    """Run one of `transforms`, with chances in proportion to `p`, or equal chances."""
+
+    transforms: Some[Operation]
+    p: Some[NonNegative] | None = None
+
+    def validate(self) -> None:
+        if self.p and (len(self.p) != len(self.transforms) or not any(self.p)):
+            self._refuse("p", f"{len(self.transforms)} weights, one for each op, and not all 0")
+        super().validate()
+
+    def choose(self, rng: Rng) -> Iterable[int]:
+        return [rng.choice(len(self.transforms), self.p)]
+
+    def outcomes(self) -> Iterable[Iterable[int]]:
+        return [[number] for number in range(len(self.transforms))]
+
+
+@register("RandomOrder")
+class RandomOrder(ChoiceOp):
+    """Run all of `transforms`, in a random order."""
+
+    transforms: Some[Operation]
+
+    def choose(self, rng: Rng) -> Iterable[int]:
+        return _some_of(len(self.transforms), len(self.transforms), rng)
+
+    def outcomes(self) -> Iterable[Iterable[int]]:
+        return _orders(len(self.transforms))
+
+
+@register("UniformAugment")
+class UniformAugment(ChoiceOp):
+    """Pick `num_ops` different ops of `transforms`, and run each of those half the time."""
+
+    transforms: Some[Operation]
+    num_ops: PositiveInt = 2
+
+    def validate(self) -> None:
+        if self.num_ops > len(self.transforms):
+            self._refuse("num_ops", f"at most {len(self.transforms)}, the number of transforms")
+        super().validate()
+
+    def choose(self, rng: Rng) -> Iterable[int]:
+        return [n for n in _some_of(len(self.transforms), self.num_ops, rng) if rng.random() < 0.5]
+
+    def outcomes(self) -> Iterable[Iterable[int]]:
+        orders = _orders(len(self.transforms))
+        return sorted({order[:count] for order in orders for count in (0, 1, self.num_ops)})
+
+
+@register("RandomSelectSubpolicy")
+class RandomSelectSubpolicy(ChoiceOp):
+    """Pick one list from `policy`, and run each `(op, p)` in it with probability `p`."""
+
+    policy: Some[Some[tuple[Operation, Probability]]]
+
+    @cached_property
+    def _chances(self) -> list[dict[int, float]]:
+        """For each list, its ops' numbers and probabilities."""
+        starts = accumulate(map(len, self.policy), initial=0)
+        return [
+            {number: p for number, (_, p) in enumerate(steps, start)}
+            for steps, start in zip(self.policy, starts, strict=False)
+        ]
+
+    def choose(self, rng: Rng) -> Iterable[int]:
+        return [number for number, p in rng.choice(self._chances).items() if rng.random() < p]
+
+    def outcomes(self) -> Iterable[Iterable[int]]:
+        return sorted(
+            {
+                tuple(n for n, p in chances.items() if p == 1 or n in lucky)
+                for chances in self._chances
+                for count in (0, 1, len(chances))
+                for lucky in combinations(chances, count)
+            }
+        )
+
+
+def _some_of(total: int, count: int, rng: Rng) -> list[int]:
+    left = list(range(total))
+    return [left.pop(rng.integers(len(left))) for _ in range(count)]
+
+
+def _orders(count: int) -> list[tuple[int, ...]]:
+    """Return orders in which each op comes first and last, and each pair both ways round."""
+    turns = [(*range(start, count), *range(start)) for start in range(count)]
+    return turns + [turn[::-1] for turn in turns]
+
+
+@register("Views")
+class Views(Operation):
+    """Make several images of one decode, each by its own op with its own draws.
+
+    `Views({"global": op, "local": op})` replaces `image` by the columns `global` and `local`,
+    and later ops act on both.
+    """
+
+    views: Mapping[str, Operation]
+
+    _several = dict
+
+    def validate(self) -> None:
+        if not self.views or any(op._per_batch or op._several for op in self._parts):
+            self._refuse("views", "one or more ops that each make one image of one image")
+        self._flow(Schema.of(None))
+
+    def build(self) -> TensorOp:
+        self._runners  # noqa: B018 (an op that cannot be built fails here)
+        return super().build()
+
+    @property
+    def is_random(self) -> bool:
+        return any(op.is_random for op in self._parts)
+
+    @property
+    def _vectorized(self) -> bool:
+        return all(op._vectorized for op in self._parts)
+
+    @cached_property
+    def _runners(self) -> Sequence[tuple[str, TensorOp]]:
+        # Sorted, so that a file whose keys were put in another order gives the same draws.
+        return [(name, self.views[name]._built) for name in sorted(self.views)]
+
+    def _source(self, columns: Collection[str], roles: Roles) -> str:
+        source, *others = roles.subjects(columns)
+        if others:
+            raise SpecError(f"takes one image, but gets {[source, *others]}; use map's columns=")
+        for name in self.views:
+            if name != source and (name in columns or roles.of.get(name, "image") != "image"):
+                raise SpecError(f"the name {name!r} belongs to another column; choose another")
+        return source
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        schema.refuse_annotations("each view moves in its own way")
+        columns = dict(schema.columns)
+        spec = columns.pop(self._source(columns, schema.roles))
+        with on_behalf():
+            columns |= {name: op.infer(spec) for name, op in self.views.items()}
+        return replace(schema, columns=columns, roles=_with_images(schema.roles, *self.views))
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        source = self._source(sample.columns, sample.roles)
+        if is_pillow(sample.columns[source]):
+            sample.view(source)
+        image: Any = sample.columns.pop(source)
+        sample.columns.update(dict.fromkeys(self.views))
+        for name, runner in self._runners:
+            own = image.fork() if isinstance(image, View) else image
+            part = Sample({"image": own}, USUAL_ROLES, sample.count, sample.index, sample.path)
+            key = rng.bits() if runner._op.is_random else 0
+            sample.columns[name] = runner._run(part, key).columns["image"]
+        sample.roles = _with_images(sample.roles, *self.views)
+
+
+@lru_cache(64)
+def _with_images(roles: Roles, *names: str) -> Roles:
+    return replace(roles.declare(dict.fromkeys(names, "image")), chosen=())

@@ -1,0 +1,178 @@
+"""Mixing the samples of a batch."""
+
+import math
+from collections.abc import Collection
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pixelmill.transforms.bases.batch import BatchOp
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.ops.labels import one_hot
+from pixelmill.transforms.params import Positive, PositiveInt
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.sample import Sample, finish, spec_of
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import UNKNOWN, Layout, Spec
+from pixelmill.transforms.view import Array
+
+# Rows are blended about this many values at a time, which stay in the cache.
+_BLOCK = 1 << 16
+
+
+class Mix(NamedTuple):
+    """A draw: each sample keeps `share` of itself, and takes the rest from the one before it.
+
+    With a `box` (top, bottom, left, right) that part is pasted. Without, images are blended.
+    """
+
+    share: float
+    box: tuple[int, int, int, int] | None = None
+
+
+@dataclass(frozen=True)
+class Mixing(BatchOp):
+    """What MixUp and CutMix share. They differ only in `draw`."""
+
+    _: KW_ONLY
+    alpha: Positive = 1.0
+    num_classes: PositiveInt | None = None
+    labels_getter: str = "default"
+
+    _drawing_method = "draw"
+
+    def draw(self, height: int, width: int, rng: Rng) -> Mix:
+        """Return the mix for a batch of images of this size."""
+        raise NotImplementedError
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec.as_image()
+        if spec.dtype == "bool":
+            raise SpecError("cannot mix bools; cast them first")
+        return spec
+
+    @property
+    def _arguments(self) -> tuple[str, ...]:
+        return "image", self._label
+
+    @property
+    def _label(self) -> str:
+        return "label" if self.labels_getter == "default" else self.labels_getter
+
+    @property
+    def _layout(self) -> Layout:
+        return "HWC"
+
+    def _images(self, holder: Schema | Sample) -> list[str]:
+        return [name for name in holder.subjects() if name != self._label]
+
+    def _require_label(self, columns: Collection[str]) -> None:
+        if self._label not in columns:
+            raise SpecError(
+                f"there is no {self._label!r} column among {list(columns)}. "
+                "Name the column of labels with labels_getter."
+            )
+
+    def _label_spec(self, spec: Spec) -> Spec:
+        if spec.dtype in ("text", "encoded") or len(spec.shape or ()) > 1:
+            raise SpecError(f"a label must be a class number or a vector of shares; got {spec}")
+        if spec.shape == () and self.num_classes is None:
+            raise SpecError("needs num_classes, since the labels are class numbers")
+        length = spec.shape[0] if spec.shape else None
+        if length and self.num_classes not in (None, length):
+            raise SpecError(f"num_classes is {self.num_classes}, but a label has {length} shares")
+        return Spec((self.num_classes or length,), "float32")
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        schema.refuse_annotations("mixes whole images and their class labels")
+        specs = {name: self.output_spec(schema.columns[name]) for name in self._images(schema)}
+        if not schema.partial:
+            self._require_label(schema.columns)
+        label = self._label_spec(schema.columns.get(self._label, UNKNOWN))
+        return schema.update({**specs, self._label: label})
+
+    def _shares(self, sample: Sample) -> Array:
+        """Return a batch's labels as new float32 rows of class shares."""
+        self._require_label(sample.columns)
+        labels = np.asarray(finish(sample.columns[self._label]))
+        self._label_spec(spec_of(labels[0]))
+        if labels.ndim == 1:
+            return one_hot(labels, self.num_classes or 0, np.float32)
+        return labels.astype(np.float32)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        Schema(dict.fromkeys(sample.columns, UNKNOWN), sample.roles).refuse_annotations("mixes")
+        shares = self._shares(sample)
+        views = [sample.view(name, self._layout) for name in self._images(sample)]
+        mix = self.draw(views[0].height, views[0].width, rng)
+        if mix.box and len({(view.height, view.width) for view in views}) > 1:
+            raise SpecError("pastes one box into all the images of a sample; give them one size")
+        for view in views:
+            pixels = view.pixels()
+            pixels = pixels if view.owned else pixels.copy(order="K")
+            _mix(pixels.reshape(len(shares), -1, *pixels.shape[1:]), mix)
+            view.replace(pixels)
+        _blend(shares, mix.share)
+        sample.columns[self._label] = shares
+
+
+@register("MixUp")
+class MixUp(Mixing):
+    """Blend each image of a batch with the one before it, by a share from Beta(alpha, alpha).
+
+    The column `label`, or the one that `labels_getter` names, becomes float32 class shares. Labels
+    that are class numbers need `num_classes`. Images keep their dtype: whole numbers are rounded.
+    """
+
+    def draw(self, height: int, width: int, rng: Rng) -> Mix:
+        return Mix(rng.beta(self.alpha, self.alpha))
+
+
+@register("CutMix")
+class CutMix(Mixing):
+    """Paste into each image of a batch a random box of the one before it.
+
+    Labels are mixed as in `MixUp`, by the area of the box. `is_hwc` states the layout of a bare
+    array; a layout that the chain knows wins.
+    """
+
+    _: KW_ONLY
+    is_hwc: bool = True
+
+    def draw(self, height: int, width: int, rng: Rng) -> Mix:
+        reach = math.sqrt(1 - rng.beta(self.alpha, self.alpha)) / 2
+        y, x = rng.integers(height), rng.integers(width)
+        top, bottom = max(y - int(reach * height), 0), min(y + int(reach * height), height)
+        left, right = max(x - int(reach * width), 0), min(x + int(reach * width), width)
+        share = 1 - (bottom - top) * (right - left) / (height * width)
+        return Mix(share, (top, bottom, left, right))
+
+    @property
+    def _layout(self) -> Layout:
+        return "HWC" if self.is_hwc else "CHW"
+
+
+def _mix(images: Array, mix: Mix) -> None:
+    """Mix (samples, frames, H, W, C) in place."""
+    if mix.box is None:
+        _blend(images, mix.share)
+        return
+    top, bottom, left, right = mix.box
+    boxes = images[:, :, top:bottom, left:right]
+    boxes[...] = np.roll(boxes, 1, axis=0)
+
+
+def _blend(rows: Array, share: float) -> None:
+    """Blend each row with the one before it, in place."""
+    real = np.result_type(rows.dtype, np.float32).type
+    step = max(_BLOCK // rows[0].size, 1)
+    carried = rows[-1] * real(1 - share)
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step]
+        mixed, given = block * real(share), block * real(1 - share)
+        mixed[0] += carried
+        mixed[1:] += given[:-1]
+        carried = given[-1]
+        block[...] = mixed if rows.dtype.kind == "f" else np.rint(mixed, out=mixed)

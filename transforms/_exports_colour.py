@@ -1,5 +1,15 @@
 """Exports."""
 
+from pixelmill.transforms.ops.blur import GaussianBlur, MedianBlur, MotionBlur
+from pixelmill.transforms.ops.channels import (
+    RGB,
+    ConvertColor,
+    Grayscale,
+    HsvToRgb,
+    RandomChannelPermutation,
+    RandomGrayscale,
+    RgbToHsv,
+)
 from pixelmill.transforms.ops.color import (
     AdjustHue,
     AdjustSaturation,
@@ -14,6 +24,11 @@ from pixelmill.transforms.ops.contrast import (
     RandomAutocontrast,
     RandomEqualize,
 )
+from pixelmill.transforms.ops.convert import ConvertImageDtype, ToDtype
+from pixelmill.transforms.ops.equalize import CLAHE
+from pixelmill.transforms.ops.erase import CutOut, Erase, RandomErasing
+from pixelmill.transforms.ops.noise import JPEG, GaussianNoise
+from pixelmill.transforms.ops.normalize import LinearTransformation, NormalizePad
 from pixelmill.transforms.ops.sharpness import (
     AdjustSharpness,
     RandomAdjustSharpness,
@@ -32,6 +47,9 @@ from pixelmill.transforms.ops.tone import (
 )
 
 __all__ = [
+    "CLAHE",
+    "JPEG",
+    "RGB",
     "AdjustBrightness",
     "AdjustContrast",
     "AdjustGamma",
@@ -40,18 +58,35 @@ __all__ = [
     "AdjustSharpness",
     "AutoContrast",
     "ColorJitter",
+    "ConvertColor",
+    "ConvertImageDtype",
+    "CutOut",
     "Equalize",
+    "Erase",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
+    "HsvToRgb",
     "Invert",
+    "LinearTransformation",
+    "MedianBlur",
+    "MotionBlur",
+    "NormalizePad",
     "Posterize",
     "RandomAdjustSharpness",
     "RandomAutocontrast",
+    "RandomChannelPermutation",
     "RandomColor",
     "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomInvert",
     "RandomLighting",
     "RandomPhotometricDistort",
     "RandomPosterize",
     "RandomSharpness",
     "RandomSolarize",
+    "RgbToHsv",
     "Solarize",
+    "ToDtype",
 ]

@@ -7,11 +7,13 @@ import numpy as np
 
 from pixelmill.transforms import kernels
 from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array
 
 WAIVER = "If this is meant, pass check_ranges=False to the Pipeline."
 # Resampling and noise leave floats a little outside 0..1. Beyond this they are in other units.
 _FAR_OUT = 4
+_PILLOW_LUMA = (19595, 38470, 7471)
 
 
 @cache
@@ -28,6 +30,23 @@ def white_in(image: Array) -> int:
             "Bring them into 0..1 first, with Rescale."
         )
     return white(image.dtype)
+
+
+def require_unit(spec: Spec) -> None:
+    """Raise `SpecError` if floats are known not to lie in 0..1."""
+    if spec.range and not -0.01 <= spec.range[0] <= spec.range[1] <= 1.01:
+        raise SpecError(
+            f"takes floats to lie in 0..1, but these are in {spec.range[0]:.4g}.."
+            f"{spec.range[1]:.4g}. Move it before the step that scales or casts them. {WAIVER}"
+        )
+
+
+def cast(image: Array, dtype: Any) -> Array:
+    """Return a copy in `dtype`, without scaling. Whole-number dtypes truncate and wrap round."""
+    if image.dtype.kind == "f" and np.dtype(dtype).kind in "iu":
+        # What a float beyond a small dtype becomes differs between CPUs. This way it wraps.
+        image = image.astype(np.uint64 if np.dtype(dtype) == np.uint64 else np.int64)
+    return image.astype(dtype)
 
 
 def as_floats(image: Array) -> Array:
@@ -50,13 +69,16 @@ def blend(base: Any, image: Array, factor: float) -> Array:
     return clipped(values, image)
 
 
-def grey(image: Array) -> Array:
-    """Return the ITU-R 601 luma of an HWC image of one or three channels, as one channel."""
+def grey(image: Array, weights: tuple[int, int, int] = _PILLOW_LUMA) -> Array:
+    """Return the ITU-R 601 luma of an HWC image of one or three channels, as one channel.
+
+    `weights` are the 65536ths that stand for 0.299, 0.587 and 0.114 on bytes.
+    """
     if image.shape[2] == 1:
         return image
     if image.dtype == np.uint8:
         luma = np.empty((*image.shape[:2], 1), np.uint8)
-        kernels.color.grey(image.ravel(), luma.ravel())
+        kernels.color.grey(image.ravel(), *weights, luma.ravel())
         return luma
     values = as_floats(image)
     luma = values[..., :1] * 0.299 + values[..., 1:2] * 0.587 + values[..., 2:] * 0.114

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.transforms import portable
+from pixelmill.transforms import kernels, portable
 
 Key = Any
 Shape = int | Sequence[int] | None
@@ -101,22 +101,26 @@ class Rng:
         tagged &= low
         return tagged.view(np.int64)
 
+    def order(self, count: int) -> list[int]:
+        """Draw an order of a few numbers, as a list. For many, `permutation` is faster."""
+        return sorted(range(count), key=lambda _: self.bits())
+
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Shape = None) -> Any:
-        """Draw from a normal distribution, by Marsaglia's polar method."""
-        if size is None:
-            square = 0.0
-            while not 0 < square < 1:
-                x, y = self.uniform(-1, 1), self.uniform(-1, 1)
-                square = x * x + y * y
-            return loc + scale * x * math.sqrt(-2 * portable.log(square) / square)
-        count, found = int(np.prod(size)), np.empty(0)
-        while len(found) < count:
-            points = self.uniform(-1, 1, (2, (count - len(found)) * 2 // 3 + 8))
-            squares = points[0] * points[0] + points[1] * points[1]
-            inside = (squares > 0) & (squares < 1)
-            factors = np.sqrt(-2 * portable.log(squares[inside]) / squares[inside])
-            found = np.append(found, points[:, inside] * factors)
-        return loc + scale * found[:count].reshape(size)
+        """Draw from a normal distribution."""
+        if size is not None:
+            return loc + scale * self.standard_normal(size).astype(np.float64)
+        square = 0.0
+        while not 0 < square < 1:  # Marsaglia's polar method
+            x, y = self.uniform(-1, 1), self.uniform(-1, 1)
+            square = x * x + y * y
+        return loc + scale * x * math.sqrt(-2 * portable.log(square) / square)
+
+    def standard_normal(self, size: int | Sequence[int]) -> NDArray[np.float32]:
+        """Draw a float32 array from the normal distribution of mean 0 and deviation 1."""
+        count = math.prod(size) if isinstance(size, Sequence) else size
+        values = np.empty(count + count % 2, np.float32)
+        kernels.noise.normals(np.array([self.bits()], np.uint64), values)
+        return values[:count].reshape(size)
 
     def dirichlet(self, alpha: Sequence[float]) -> list[float]:
         """Draw shares that sum to one."""

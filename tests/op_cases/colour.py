@@ -1,3 +1,6 @@
+import numpy as np
+from support import noise
+
 from pixelmill import transforms as T
 
 CASES = [
@@ -24,4 +27,31 @@ CASES = [
     T.AdjustSharpness(2),
     T.RandomAdjustSharpness(0.3),
     T.RandomSharpness(),
+    T.CLAHE((1, 4), (3, 2)),
+    T.GaussianBlur((3, 7)),
+    T.GaussianBlur(5, 0.8, sigma_y=1.5),
+    T.MotionBlur(),
+    T.MedianBlur((3, 5)),
+    T.GaussianNoise(),
+    T.GaussianNoise(0.1, 0.3, clip=False),
+    T.JPEG((20, 90)),
+    T.Erase(2, 3, 50, 7, (10, 20, 30)),
+    T.CutOut(9, 3, fill=1),
+    T.RandomErasing(0.8),
+    T.RandomErasing(1, value="random"),
+    T.Grayscale(),
+    T.Grayscale(3),
+    T.RandomGrayscale(0.5),
+    T.RGB(),
+    T.RandomChannelPermutation(),
+    T.ConvertColor("bgr2gray"),
+    T.ConvertColor("rgb2bgra"),
+    (T.ConvertColor("gray2rgb"), noise(9, 7)),
+    (T.RgbToHsv(), noise(3, 9, 7, dtype=np.float32)),
+    (T.HsvToRgb(is_hwc=True), noise(2, 9, 7, 3, dtype=np.float64)),
+    T.ToDtype("float16", scale=True),
+    T.ToDtype("int16"),
+    T.ConvertImageDtype("uint8"),
+    T.NormalizePad([100], [50], "float16"),
+    (T.LinearTransformation(noise(12, 12, dtype=float), [0.5] * 12), noise(2, 2, 3)),
 ]

@@ -1,13 +1,13 @@
 """Ops that change how an image looks, and leave every pixel in its place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from pixelmill.transforms.bases.value import ValueOp, map_values
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.levels import WAIVER, white
+from pixelmill.transforms.levels import require_unit, white
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
@@ -25,11 +25,8 @@ class Photometric(Operation):
     # Left empty, these allow any.
     _dtypes: ClassVar[tuple[str, ...]] = LEVELS
     _channels: ClassVar[tuple[int, ...]] = ()
-
-    @property
-    def _needs_white(self) -> bool:
-        """Whether values must lie between black and white, as the op's results then do."""
-        return True
+    # Whether values must lie between black and white, as the op's results then do.
+    _needs_white: ClassVar[bool] = True
 
     @property
     def _bare_layout(self) -> Layout:
@@ -46,11 +43,7 @@ class Photometric(Operation):
             return spec
         if spec.dtype not in FLOATS:
             return spec.replace(range=spec.range and (0, white(spec.dtype)))
-        if spec.range and not -0.01 <= spec.range[0] <= spec.range[1] <= 1.01:
-            raise SpecError(
-                f"takes floats to lie in 0..1, but these are in {spec.range[0]:.4g}.."
-                f"{spec.range[1]:.4g}. Move it before the step that scales or casts them. {WAIVER}"
-            )
+        require_unit(spec)
         return spec.replace(range=(0, 1))
 
     def _require(self, channels: int | None, dtype: np.dtype[Any] | None) -> None:
@@ -63,7 +56,7 @@ class Photometric(Operation):
         if self._channels and channels and channels not in self._channels:
             raise SpecError(
                 f"works on images of {_either(self._channels)} channels, but gets {channels}. "
-                "Decode() gives three; a bare array must have its channels last."
+                f"Decode() gives three. An array of unknown layout is read as {self._bare_layout}."
             )
 
     def _view(self, sample: Sample, name: str) -> View:
@@ -157,6 +150,11 @@ def map_measured(view: View, measure: Callable[[Array], Callable[[Array], Array]
         return frame.array()
 
     map_frames(view, alone)
+
+
+def drawn(value: float | Sequence[float], rng: Rng) -> float:
+    """Return a parameter that is a number, or draw from one that is a range."""
+    return float(rng.uniform(value[0], value[-1])) if isinstance(value, Sequence) else value
 
 
 def _either(options: tuple[Any, ...]) -> str:

@@ -13,9 +13,9 @@ _IN, _OUT = reads(uint8, 1), writes(uint8, 1)
 
 
 @inner
-def _luma(image: Bytes, pixel: int) -> Any:
-    red, green, blue = image[3 * pixel], image[3 * pixel + 1], image[3 * pixel + 2]
-    return int32(int32(red) * 19595 + int32(green) * 38470 + int32(blue) * 7471 + 32768) >> 16
+def _luma(image: Bytes, i: int, red: int, green: int, blue: int) -> Any:
+    weighted = image[3 * i] * red + image[3 * i + 1] * green + image[3 * i + 2] * blue
+    return int32(weighted + 32768) >> 16
 
 
 @inner
@@ -25,11 +25,11 @@ def _blend(base: Any, value: Any, factor: Any) -> Any:
     return uint8(int32(mixed if mixed < float32(255) else float32(255)))
 
 
-@kernel(_IN, _OUT)
-def grey(image: Bytes, out: Bytes) -> None:
-    """Write the luma of each RGB pixel."""
+@kernel(_IN, INT, INT, INT, _OUT)
+def grey(image: Bytes, red: int, green: int, blue: int, out: Bytes) -> None:
+    """Write the luma of each RGB pixel, given the channels' weights in 65536ths."""
     for i in range(len(out)):
-        out[i] = _luma(image, i)
+        out[i] = _luma(image, i, red, green, blue)
 
 
 @kernel(_IN)
@@ -46,7 +46,7 @@ def saturate(image: Bytes, factor: float, out: Bytes) -> None:
     """Blend each RGB pixel with its luma."""
     share = float32(factor)
     for i in range(len(image) // 3):
-        luma = int32(_luma(image, i))
+        luma = int32(_luma(image, i, 19595, 38470, 7471))
         red, green, blue = image[3 * i], image[3 * i + 1], image[3 * i + 2]
         out[3 * i] = _blend(luma, red, share)
         out[3 * i + 1] = _blend(luma, green, share)

@@ -146,5 +146,5 @@ class RandomPhotometricDistort(ImageOp):
         for name, amount in self.draw(rng):
             _ADJUST[name](view, amount)
         if rng.random() < self.p:
-            order = rng.permutation(view.channels)
+            order = rng.order(view.channels)
             map_frames(view, lambda image: pick_channels(image, order))

@@ -1,11 +1,14 @@
 """Changing dtype and layout."""
 
+from typing import Annotated, Any
+
 import numpy as np
 
 from pixelmill.transforms.bases.value import ValueOp
 from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.levels import as_floats, cast, clipped, require_unit, white, white_in
 from pixelmill.transforms.operation import Operation, register
-from pixelmill.transforms.params import DType
+from pixelmill.transforms.params import DType, Parsed, convert
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import Spec
@@ -69,14 +72,75 @@ class TypeCast(ValueOp):
     data_type: DType
 
     def output_spec(self, spec: Spec) -> Spec:
-        spec.require_numbers()
-        exact = np.dtype(self.data_type).kind == "f" or (
-            spec.dtype and np.can_cast(spec.dtype, self.data_type)
-        )
-        return spec.replace(dtype=self.data_type, range=spec.range if exact else None)
+        return _cast_spec(spec, self.data_type)
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        if image.dtype.kind == "f" and np.dtype(self.data_type).kind in "iu":
-            # What a float beyond a small dtype becomes differs between CPUs. This way it wraps.
-            image = image.astype(np.uint64 if self.data_type == "uint64" else np.int64)
-        return image.astype(self.data_type)
+        return cast(image, self.data_type)
+
+
+def _dtype_name(value: Any) -> Any:
+    torch_like = type(value).__module__ == "torch"
+    return convert(str(value).removeprefix("torch.") if torch_like else value, DType)
+
+
+AnyDType = Annotated[Any, Parsed(_dtype_name, "a numeric dtype such as 'float32'")]
+
+
+class _Converting(ValueOp):
+    dtype: Any
+    scale: bool
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec.require_numbers()
+        before, after = spec.dtype and np.dtype(spec.dtype), np.dtype(self.dtype)
+        if not self.scale or (before is not None and _keeps_scale(before, after)):
+            return _cast_spec(spec, self.dtype)
+        if before is None:
+            return spec.replace(dtype=after, range=None)
+        if "b" in (before.kind, after.kind) or (before.kind == "f" and after.itemsize == 8):
+            raise SpecError(f"cannot scale {before} to {after}. Cast it without scaling.")
+        if before.kind == "f":
+            require_unit(spec)
+        known = spec.range or before.kind in "uf"
+        return spec.replace(dtype=after, range=(0, white(after)) if known else None)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        before, after = image.dtype, np.dtype(self.dtype)
+        if not self.scale or _keeps_scale(before, after):
+            return cast(image, after)
+        if after.kind == "f":
+            wide = np.result_type(after, np.float32)
+            return np.asarray(image.astype(wide) * (1 / white(before)), after)
+        if before.kind == "f":
+            white_in(image)
+            values = as_floats(image) if after.itemsize == 1 else image.astype(np.float64)
+            return clipped(values * (white(after) + 1 - 1e-3), np.empty(0, after))
+        shift = white(after).bit_length() - white(before).bit_length()
+        return image.astype(after) << shift if shift > 0 else (image >> -shift).astype(after)
+
+
+@register("ToDtype")
+class ToDtype(_Converting):
+    """Cast to `dtype`. With `scale`, white stays white: 255 in bytes becomes 1 in floats."""
+
+    dtype: AnyDType
+    scale: bool = False
+
+
+@register("ConvertImageDtype")
+class ConvertImageDtype(_Converting):
+    """Do `ToDtype(dtype, scale=True)`."""
+
+    scale = True
+
+    dtype: AnyDType = "float32"
+
+
+def _keeps_scale(before: np.dtype[Any], after: np.dtype[Any]) -> bool:
+    return before == after or before.kind == after.kind == "f"
+
+
+def _cast_spec(spec: Spec, dtype: str) -> Spec:
+    spec.require_numbers()
+    exact = np.dtype(dtype).kind == "f" or (spec.dtype and np.can_cast(spec.dtype, dtype))
+    return spec.replace(dtype=dtype, range=spec.range if exact else None)

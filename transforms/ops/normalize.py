@@ -1,21 +1,23 @@
 """Shifting and scaling values for a model."""
 
 from dataclasses import KW_ONLY
-from typing import Literal
+from functools import cached_property, partial
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from pixelmill.transforms.bases.image import map_frames
 from pixelmill.transforms.bases.value import ValueOp
 from pixelmill.transforms.errors import ParameterError, SpecError
-from pixelmill.transforms.operation import register
-from pixelmill.transforms.params import Late, Positive, Some
+from pixelmill.transforms.levels import WAIVER, as_floats
+from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.params import Late, Parsed, Positive, Some, UnfitError
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import TensorOp
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array, View
 
-_WAIVER = "If this is meant, pass check_ranges=False to the Pipeline."
 _FLOAT32 = np.finfo(np.float32)
 
 
@@ -56,20 +58,23 @@ class Normalize(ValueOp):
                     "set is_hwc=False."
                 )
         spec.require_numbers()
-        if spec.range:
-            self._check_units(*spec.range)
-        return spec.replace(dtype="float32", range=None)
+        if not spec.range:
+            return spec.replace(dtype="float32")
+        self._check_units(*spec.range)
+        pairs = list(zip(self.mean, self.std, strict=True))
+        ends = [(end - mean) / std for end in spec.range for mean, std in pairs]
+        return spec.replace(dtype="float32", range=(min(ends), max(ends)))
 
     def _check_units(self, low: float, high: float) -> None:
         if high >= 254 and max(*self.mean, *self.std) <= 1:
             raise SpecError(
                 f"mean {self.mean} and std {self.std} are for values in 0..1, but these are in "
-                f"{low:g}..{high:g}. Put ToTensor() first, or multiply both by 255. {_WAIVER}"
+                f"{low:g}..{high:g}. Put ToTensor() first, or multiply both by 255. {WAIVER}"
             )
         if _is_unit(low, high) and (max(self.mean) > 1 or min(self.std) > 16):
             raise SpecError(
                 f"mean {self.mean} and std {self.std} are for values in 0..255, but these are "
-                f"already in {low:g}..{high:g}. Divide both by 255. {_WAIVER}"
+                f"already in {low:g}..{high:g}. Divide both by 255. {WAIVER}"
             )
 
     def build(self) -> TensorOp:
@@ -88,6 +93,40 @@ class Normalize(ValueOp):
         return sample.view(name, "HWC" if self.is_hwc else "CHW")
 
 
+@register("NormalizePad")
+class NormalizePad(Operation):
+    """Do `Normalize`, cast to `dtype`, and add a channel of zeros after the others."""
+
+    mean: Some[float]
+    std: Some[Positive]
+    dtype: Literal["float32", "float16"] = "float32"
+    is_hwc: bool = True
+
+    @cached_property
+    def _normalize(self) -> Normalize:
+        return Normalize(self.mean, self.std, self.is_hwc)
+
+    def validate(self) -> None:
+        try:
+            self._normalize.validate()
+        except ParameterError as error:
+            raise self._error(error.place, str(error).partition(": ")[2]) from None
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = self._normalize.output_spec(spec.as_image("HWC" if self.is_hwc else "CHW"))
+        return spec.replace(dtype=self.dtype, channels=spec.channels and spec.channels + 1)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        out = np.zeros((*image.shape[:2], image.shape[2] + 1), self.dtype)
+        out[..., :-1] = image
+        return out
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        self._normalize._run(sample, rng)
+        for name in sample.subjects():
+            map_frames(sample.view(name), lambda image: self.apply(image, rng))
+
+
 @register("Rescale")
 class Rescale(ValueOp):
     """Compute `x * rescale + shift` as float32, with one rounding."""
@@ -102,7 +141,7 @@ class Rescale(ValueOp):
             if bounds and _is_unit(*bounds):
                 raise SpecError(
                     f"divides by {1 / self.rescale:.4g}, but the values are already in "
-                    f"{bounds[0]:g}..{bounds[1]:g}. Remove one of the two divisions. {_WAIVER}"
+                    f"{bounds[0]:g}..{bounds[1]:g}. Remove one of the two divisions. {WAIVER}"
                 )
             if spec.dtype in (None, "uint8"):
                 bounds = bounds or (0, 255)
@@ -112,6 +151,56 @@ class Rescale(ValueOp):
     def apply(self, image: Array, rng: Rng) -> Array:
         exact: Array = image.astype(np.float64) * np.float32(self.rescale) + np.float32(self.shift)
         return exact.astype(np.float32)
+
+
+def _numbers(rank: int, value: Any) -> Any:
+    # A whitening matrix has millions of entries: too many to check one at a time.
+    try:
+        array = np.array(value.tolist() if hasattr(value, "tolist") else value)
+    except ValueError:
+        raise UnfitError from None
+    if array.dtype.kind not in "iuf" or array.ndim != rank or not np.isfinite(array).all():
+        raise UnfitError
+    items = array.astype(float).tolist()
+    return tuple(map(tuple, items) if rank == 2 else items)
+
+
+@register("LinearTransformation")
+class LinearTransformation(Operation):
+    """Flatten the image, subtract `mean_vector`, multiply by the matrix, and restore the shape.
+
+    Values are flattened in the order of the image's layout, so a matrix made for torchvision,
+    such as a ZCA whitening, comes after `ToTensor()`. The result is float32, or wider if need be.
+    """
+
+    transformation_matrix: Annotated[Any, Parsed(partial(_numbers, 2), "rows of finite numbers")]
+    mean_vector: Annotated[Any, Parsed(partial(_numbers, 1), "a list of finite numbers")]
+
+    def validate(self) -> None:
+        size = len(self.transformation_matrix)
+        if len(self.transformation_matrix[0]) != size:
+            self._refuse("transformation_matrix", "square")
+        if len(self.mean_vector) != size:
+            self._refuse("mean_vector", f"as long as the matrix is wide, which is {size}")
+
+    def output_spec(self, spec: Spec) -> Spec:
+        image, size = spec.as_image(), len(self.mean_vector)
+        height, width, channels = image.height, image.width, image.channels
+        if height and width and channels and height * width * channels != size:
+            raise SpecError(f"the matrix takes images of {size} values, but gets {spec}")
+        return spec.replace(dtype=spec.dtype and np.result_type(spec.dtype, np.float32), range=None)
+
+    @cached_property
+    def _arrays(self) -> dict[Any, tuple[Array, Array]]:
+        return {}
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        rows = as_floats(image).reshape(-1, len(self.mean_vector))
+        if (kind := rows.dtype) not in self._arrays:
+            matrix, mean = self.transformation_matrix, self.mean_vector
+            self._arrays[kind] = np.array(matrix, kind), np.array(mean, kind)
+        matrix, mean = self._arrays[kind]
+        return np.reshape((rows - mean) @ matrix, image.shape)
 
 
 def _is_unit(low: float, high: float) -> bool:

@@ -1,0 +1,131 @@
+"""Blurs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Annotated
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from pixelmill.transforms import kernels, portable
+from pixelmill.transforms.bases.image import FLOATS, ImageOp, drawn
+from pixelmill.transforms.levels import as_floats, rounded
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Between, Interval, Length, Positive, Rule
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.view import Array
+
+_ODD = Rule(lambda size: size % 2 == 1, "that is odd")
+Odd = Annotated[int, Between(1), _ODD]
+SmallOdd = Annotated[int, Between(1, 255), _ODD]
+
+
+class _Blur(ImageOp):
+    _dtypes = ("uint8", "int8", "uint16", "int16", "uint32", "int32", *FLOATS)
+    _needs_white = False
+
+
+def _filtered(image: Array, down: Array, across: Array) -> Array:
+    """Filter by the sum of the outer products of the rows of `down` and `across`."""
+    as_bytes = image.dtype == np.uint8
+    values = image if as_bytes else as_floats(image)
+    weights = np.result_type(values.dtype, np.float32)
+    rows = values.reshape(len(image), -1)
+    out = np.empty_like(rows)
+    run = kernels.blur.linear(values.dtype, weights)
+    run(rows, image.shape[2], down.astype(weights), across.astype(weights), int(as_bytes), out)
+    return (out if as_bytes else rounded(out, image.dtype)).reshape(image.shape)
+
+
+def _bell(size: int, sigma: float) -> Array:
+    # Six deviations out, a weight is too small to change a float32 sum.
+    reach = min(size // 2, int(6 * sigma))
+    side = [portable.exp(-0.5 * (x / sigma) * (x / sigma)) for x in range(1, reach + 1)]
+    return np.array([[*side[::-1], 1, *side]]) / (1 + 2 * math.fsum(side))
+
+
+def _odd_size(sizes: int | Sequence[int], rng: Rng) -> int:
+    if isinstance(sizes, int):
+        return sizes
+    return int(rng.choice(range(sizes[0], sizes[1] + 1, 2)))
+
+
+@register("GaussianBlur")
+class GaussianBlur(_Blur):
+    """Blur by a Gaussian whose deviation is `sigma`, or is drawn from that range.
+
+    `kernel_size` is one odd number or, as in torchvision, (width, height). With `sigma_y`, the
+    blur has that deviation down and `sigma` only across. The image is mirrored at its edges.
+    """
+
+    kernel_size: Odd | Annotated[Sequence[Odd], Length((1, 2))]
+    sigma: Positive | Annotated[Sequence[Positive], Length((1,))] | Interval[Positive] = (0.1, 2.0)
+    _: KW_ONLY
+    sigma_y: Positive | Interval[Positive] | None = None
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.sigma, tuple) or isinstance(self.sigma_y, tuple)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        sizes = [self.kernel_size] if isinstance(self.kernel_size, int) else self.kernel_size
+        across = drawn(self.sigma, rng)
+        down = across if self.sigma_y is None else drawn(self.sigma_y, rng)
+        return _filtered(image, _bell(sizes[-1], down), _bell(sizes[0], across))
+
+
+@register("MotionBlur")
+class MotionBlur(_Blur):
+    """Average along a line of `kernel_size` pixels, as if the camera had moved.
+
+    `angle` is the line's direction, in degrees anticlockwise from the horizontal. For either, a
+    pair is a range to draw from. The image is mirrored at its edges.
+    """
+
+    kernel_size: SmallOdd | Interval[SmallOdd] = (3, 7)
+    _: KW_ONLY
+    angle: float | Interval[float] = (0.0, 180.0)
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.kernel_size, tuple) or isinstance(self.angle, tuple)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        size, angle = _odd_size(self.kernel_size, rng), math.radians(drawn(self.angle, rng))
+        # One pixel for each step along the axis that the line is nearer to.
+        slope = np.array([-math.sin(angle), math.cos(angle)])
+        steps = np.outer(slope / np.abs(slope).max(), np.arange(size) - size // 2)
+        rows, columns = np.rint(steps).astype(int) + size // 2
+        line = np.zeros((size, size))
+        line[rows, columns] = 1 / size
+        used = line.any(1)
+        return _filtered(image, np.eye(size)[used], line[used])
+
+
+@register("MedianBlur")
+class MedianBlur(_Blur):
+    """Replace each value by the median of the square of `kernel_size` round it.
+
+    A pair is a range to draw an odd size from. The image's edge is repeated outward.
+    """
+
+    _dtypes = ()
+
+    kernel_size: SmallOdd | Interval[SmallOdd] = 3
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.kernel_size, tuple)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        size, out = _odd_size(self.kernel_size, rng), np.empty_like(image)
+        padded = np.pad(image, [(size // 2,) * 2, (size // 2,) * 2, (0, 0)], "edge")
+        if image.dtype == np.uint8:
+            rows = np.ascontiguousarray(padded).reshape(len(padded), -1)
+            kernels.blur.median(rows, image.shape[2], size, out.reshape(len(out), -1))
+            return out
+        windows, rank = sliding_window_view(padded, (size, size), (0, 1)), size * size // 2
+        for row, squares in zip(out, windows, strict=True):
+            row[...] = np.partition(squares.reshape(*row.shape, -1), rank)[..., rank]
+        return out

@@ -1,0 +1,161 @@
+"""Changing what the channels are: grey, their order, alpha and HSV."""
+
+from typing import Literal
+
+import numpy as np
+
+from pixelmill.transforms import hsv
+from pixelmill.transforms.bases.image import FLOATS, ImageOp, Sometimes
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.levels import as_floats, grey, pick_channels, white
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Probability
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.spec import Layout, Spec
+from pixelmill.transforms.view import Array, View
+
+ConvertMode = Literal[
+    "rgb2bgr", "rgb2rgba", "rgb2bgra", "rgb2gray",
+    "bgr2rgb", "bgr2rgba", "bgr2bgra", "bgr2gray",
+    "rgba2rgb", "rgba2bgr", "rgba2bgra", "rgba2gray",
+    "bgra2rgb", "bgra2bgr", "bgra2rgba", "bgra2gray",
+    "gray2rgb", "gray2bgr", "gray2rgba", "gray2bgra",
+]  # fmt: skip
+_OPENCV_LUMA = (19596, 38470, 7470)
+
+
+class _Remix(ImageOp):
+    _dtypes = ()
+    _needs_white = False
+
+
+@register("Grayscale")
+class Grayscale(_Remix):
+    """Turn RGB into its luma, in one channel or in three equal ones. Alpha is dropped."""
+
+    _channels = (1, 3, 4)
+
+    num_output_channels: Literal[1, 3] = 1
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return super().output_spec(spec).replace(channels=self.num_output_channels)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        luma = grey(image[..., :3] if image.shape[2] == 4 else image)
+        return luma if self.num_output_channels == 1 else pick_channels(luma, (0, 0, 0))
+
+
+class _GreyInPlace(_Remix):
+    _channels = (1, 3)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return image if image.shape[2] == 1 else pick_channels(grey(image), (0, 0, 0))
+
+
+@register("RandomGrayscale")
+class RandomGrayscale(Sometimes, _GreyInPlace):
+    """Turn RGB into three equal channels of its luma, with probability `p`."""
+
+    p: Probability = 0.1
+
+
+@register("RGB")
+class RGB(_Remix):
+    """Give the image three channels: grey is repeated, and alpha is dropped."""
+
+    _channels = (1, 2, 3, 4)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return super().output_spec(spec).replace(channels=3)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return pick_channels(image, (0, 0, 0) if image.shape[2] < 3 else (0, 1, 2))
+
+    def _change(self, view: View, rng: Rng) -> None:
+        if view.channels != 3:
+            super()._change(view, rng)
+
+
+@register("RandomChannelPermutation")
+class RandomChannelPermutation(_Remix):
+    """Put the channels in a random order."""
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return pick_channels(image, rng.order(image.shape[2]))
+
+
+@register("ConvertColor")
+class ConvertColor(ImageOp):
+    """Convert between RGB, BGR, either with alpha, and grey, as in `ConvertColor("bgr2rgb")`.
+
+    As in OpenCV, new alpha is opaque, and grey made from HWC has no channel axis.
+    """
+
+    _needs_white = False
+
+    convert_mode: ConvertMode
+
+    @property
+    def _spaces(self) -> list[str]:
+        """The channels before and after, a letter for each."""
+        return self.convert_mode.replace("gray", "y").split("2")
+
+    def _require(self, channels: int | None, dtype: np.dtype[np.generic] | None) -> None:
+        super()._require(channels, dtype)
+        if channels not in (None, wanted := len(self._spaces[0])):
+            raise SpecError(f"{self.convert_mode!r} takes {wanted} channels, but gets {channels}")
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = super().output_spec(spec).replace(channels=len(self._spaces[1]))
+        return spec.replace(layout="HW") if spec.channels == 1 and spec.layout == "HWC" else spec
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        before, after = self._spaces
+        # Whatever is missing is taken from channel 0: colours from grey, and alpha for now.
+        order = [max(before.find(name), 0) for name in after.replace("y", "rgb")]
+        out = pick_channels(image, order)
+        if "a" in after and "a" not in before:
+            out[..., 3] = white(image.dtype)
+        return grey(out, _OPENCV_LUMA) if after == "y" else out
+
+    def _change(self, view: View, rng: Rng) -> None:
+        super()._change(view, rng)
+        if view.channels == 1 and view.layout == "HWC":
+            view.layout = "HW"
+
+
+class _Wheel(ImageOp):
+    _dtypes = FLOATS
+    _channels = (3,)
+
+    is_hwc: bool
+
+    @property
+    def _bare_layout(self) -> Layout:
+        return "HWC" if self.is_hwc else "CHW"
+
+
+@register("RgbToHsv")
+class RgbToHsv(_Wheel):
+    """Turn RGB floats into hue, saturation and value, all in 0..1.
+
+    `is_hwc` states the layout of a bare array; a layout that the chain knows wins.
+    """
+
+    is_hwc: bool = False
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return hsv.from_rgb(as_floats(image)).astype(image.dtype, copy=False)
+
+
+@register("HsvToRgb")
+class HsvToRgb(_Wheel):
+    """Turn hue, saturation and value into RGB floats, all in 0..1.
+
+    `is_hwc` states the layout of a bare array; a layout that the chain knows wins.
+    """
+
+    is_hwc: bool = False
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return hsv.to_rgb(as_floats(image)).astype(image.dtype, copy=False)

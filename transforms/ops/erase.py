@@ -1,0 +1,158 @@
+"""Blanking out rectangles. An op draws its patches, and the base paints them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from pixelmill.transforms import portable
+from pixelmill.transforms.bases.image import ImageOp
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.levels import cast
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Count, Fill, Interval, Positive, PositiveInt, Probability
+from pixelmill.transforms.rng import NO_DRAWS, Rng
+from pixelmill.transforms.spec import Layout, Spec
+from pixelmill.transforms.view import View, fill_values
+
+
+class Patch(NamedTuple):
+    """A rectangle inside an image, and values that broadcast to its (height, width, channels)."""
+
+    top: int
+    left: int
+    height: int
+    width: int
+    values: Any
+
+
+class ErasingOp(ImageOp):
+    """An op that overwrites rectangles. Write `patches`."""
+
+    _dtypes = ()
+    _needs_white = False
+    _drawing_method = "patches"
+
+    def patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+        """Return the patches for an image of this size."""
+        raise NotImplementedError
+
+    @property
+    def _fill(self) -> float | Sequence[float]:
+        """The constant that patches hold, which must suit the image."""
+        raise NotImplementedError
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = super().output_spec(spec)
+        fill_values(self._fill, spec.dtype or float, spec.channels)
+        return spec
+
+    def _change(self, view: View, rng: Rng) -> None:
+        fill_values(self._fill, view.dtype, view.channels)
+        patches = self.patches(view.height, view.width, view.channels, rng)
+        if not patches:
+            return
+        # Computed in its final layout, since erasing often comes after ToTensor.
+        pixels = View.of(view.array(), view.layout, owned=True).pixels()
+        for top, left, height, width, values in patches:
+            patch = cast(np.asarray(values), pixels.dtype)
+            pixels[:, top : top + height, left : left + width] = patch
+        view.replace(pixels)
+
+
+@register("Erase")
+class Erase(ErasingOp):
+    """Set a rectangle to `value`, one number or one for each channel. It may pass the far edges."""
+
+    top: Count
+    left: Count
+    height: PositiveInt
+    width: PositiveInt
+    value: Fill = 0
+
+    @property
+    def _fill(self) -> float | Sequence[float]:
+        return self.value
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = super().output_spec(spec)
+        if spec.height and spec.width:
+            self.patches(spec.height, spec.width, 1, NO_DRAWS)  # it may refuse this size
+        return spec
+
+    def patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+        if self.top >= height or self.left >= width:
+            raise SpecError(
+                f"top {self.top} and left {self.left} must lie inside the {height} x {width} image"
+            )
+        size = min(self.height, height - self.top), min(self.width, width - self.left)
+        return [Patch(self.top, self.left, *size, self.value)]
+
+
+@register("CutOut")
+class CutOut(ErasingOp):
+    """Set `num_patches` squares of side `length` to `fill`. Each is centred on a random pixel.
+
+    `is_hwc` states the layout of a bare array; a layout that the chain knows wins.
+    """
+
+    length: PositiveInt
+    num_patches: PositiveInt = 1
+    is_hwc: bool = True
+    _: KW_ONLY
+    fill: Fill = 0
+
+    @property
+    def _fill(self) -> float | Sequence[float]:
+        return self.fill
+
+    @property
+    def _bare_layout(self) -> Layout:
+        return "HWC" if self.is_hwc else "CHW"
+
+    def patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+        patches = []
+        for _ in range(self.num_patches):
+            y, x = (rng.integers(side) - self.length // 2 for side in (height, width))
+            top, left = max(y, 0), max(x, 0)
+            bottom, right = min(y + self.length, height), min(x + self.length, width)
+            patches.append(Patch(top, left, bottom - top, right - left, self.fill))
+        return patches
+
+
+@register("RandomErasing")
+class RandomErasing(ErasingOp):
+    """With probability `p`, set a random rectangle to `value`.
+
+    `scale` is the range of its share of the area, and `ratio` of its height over its width. If
+    none fits in `max_attempts` tries, the image is left alone. `value` is one number, one for each
+    channel, or "random" for standard normal noise, which suits normalised images.
+    """
+
+    p: Probability = 0.5
+    scale: Interval[Probability] = (0.02, 0.33)
+    ratio: Interval[Positive] = (0.3, 3.3)
+    value: Fill | Literal["random"] = 0.0
+    _: KW_ONLY
+    max_attempts: PositiveInt = 10
+
+    @property
+    def _fill(self) -> float | Sequence[float]:
+        return 0 if isinstance(self.value, str) else self.value
+
+    def patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+        if rng.random() >= self.p:
+            return []
+        low, high = map(portable.log, self.ratio)
+        for _ in range(self.max_attempts):
+            area = height * width * rng.uniform(*self.scale)
+            ratio = portable.exp(rng.uniform(low, high))
+            down, across = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if down < height and across < width:
+                top, left = rng.integers(height - down + 1), rng.integers(width - across + 1)
+                noisy = self.value == "random"
+                values = rng.standard_normal((down, across, channels)) if noisy else self.value
+                return [Patch(top, left, down, across, values)]
+        return []

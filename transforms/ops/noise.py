@@ -1,0 +1,67 @@
+"""Sensor noise and compression artefacts."""
+
+from typing import Annotated
+
+import numpy as np
+
+from pixelmill.transforms import kernels
+from pixelmill.transforms.bases.image import BYTES, ImageOp
+from pixelmill.transforms.levels import clipped, white
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Between, Interval, NonNegative
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import Array
+
+Quality = Annotated[int, Between(1, 100)]
+
+
+@register("GaussianNoise")
+class GaussianNoise(ImageOp):
+    """Add normal noise to each value. `mean` and `sigma` are shares of white, whatever the dtype.
+
+    With `clip=False`, floats may leave 0..1 and whole numbers wrap round.
+    """
+
+    mean: float = 0.0
+    sigma: NonNegative = 0.1
+    clip: bool = True
+
+    def _with_range(self, spec: Spec) -> Spec:
+        return super()._with_range(spec) if self.clip else spec
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        noise = rng.standard_normal(image.shape)
+        noise *= self.sigma * white(image.dtype)
+        noise += self.mean * white(image.dtype)
+        if image.dtype == np.uint8:
+            out = np.empty_like(image)
+            kernels.noise.add(image.ravel(), noise.ravel(), self.clip, out.ravel())
+            return out
+        noisy = image + (noise if image.dtype.kind == "f" else noise.astype(np.int64))
+        return clipped(noisy, image) if self.clip else noisy.astype(image.dtype, copy=False)
+
+
+@register("JPEG")
+class JPEG(ImageOp):
+    """Compress as a JPEG of this `quality`, and decode again. A pair is a range to draw it from."""
+
+    _dtypes = BYTES
+    _channels = (1, 3)
+
+    quality: Quality | Interval[Quality]
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.quality, tuple)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        import simplejpeg
+
+        quality = self.quality
+        if not isinstance(quality, int):
+            quality = rng.integers(quality[0], quality[1] + 1)
+        space, sampling = ("RGB", "420") if image.shape[2] == 3 else ("GRAY", "Gray")
+        # Reshaping mends the strides of axes of size 1, which the encoder checks.
+        data = simplejpeg.encode_jpeg(image.ravel().reshape(image.shape), quality, space, sampling)
+        return np.asarray(simplejpeg.decode_jpeg(data, space))

@@ -28,11 +28,15 @@ from pixelmill.transforms.ops.containers import (
 )
 from pixelmill.transforms.ops.labels import ExtractFeatures, OneHot
 from pixelmill.transforms.ops.mixing import CutMix, MixUp
+from pixelmill.transforms.ops.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from pixelmill.transforms.ops.timm_policy import TimmRandAugment
 from pixelmill.transforms.spec import broadcast_shapes
 
 __all__ = [
     "Add",
     "AssignAdd",
+    "AugMix",
+    "AutoAugment",
     "BatchOp",
     "Concatenate",
     "CutMix",
@@ -46,12 +50,15 @@ __all__ = [
     "Multiply",
     "OneHot",
     "PadEnd",
+    "RandAugment",
     "RandomApply",
     "RandomChoice",
     "RandomOrder",
     "RandomSelectSubpolicy",
     "Slice",
     "Subtract",
+    "TimmRandAugment",
+    "TrivialAugmentWide",
     "UniformAugment",
     "Unique",
     "Views",

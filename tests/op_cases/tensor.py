@@ -39,5 +39,11 @@ CASES = [
     T.RandomSelectSubpolicy([[(CROP, 1), (FLIP, 0.5)], [(HALVE, 0.3)]]),
     T.Views({"global": T.RandomResizedCrop(16), "local": T.Pipeline([CROP, FLIP])}),
     (T.Pipeline([T.Decode(), T.Views({"a": CROP, "b": CROP}), T.ToTensor()]), encode(picture())),
+    T.AutoAugment("svhn", "bilinear", (1, 2, 3)),
+    T.RandAugment(3, 20),
+    T.TrivialAugmentWide(),
+    T.AugMix(),
+    T.TimmRandAugment("rand-m9-n3-mstd0.5-inc1"),
+    T.TimmRandAugment("rand-n3-p1-t3a"),
     *((op, BATCH) for op in [*MIXES, T.RandomChoice(MIXES), T.RandomApply([FLIP, MIXES[0]], 1)]),
 ]

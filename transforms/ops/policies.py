@@ -1,0 +1,193 @@
+"""Augmentation policies."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+
+from pixelmill.transforms.bases.policy import Drawn, Policy
+from pixelmill.transforms.moves import WarpInterpolation
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import Between, Count, Fill, Positive, PositiveInt
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.subpolicies import SUBPOLICIES
+
+Bins = Annotated[int, Between(2)]
+Spans = Mapping[str, tuple[float, float] | None]
+
+_FACTORS = ("Brightness", "Color", "Contrast", "Sharpness")
+_UNSIGNED = ("Posterize", "Solarize")
+
+
+def _spans(shear: float, shift: float, turn: float, factor: float, bits: tuple[int, int]) -> Spans:
+    """Return each kind of step's weakest and strongest magnitude."""
+    return {
+        **dict.fromkeys(("ShearX", "ShearY"), (0, shear)),
+        **dict.fromkeys(("TranslateX", "TranslateY"), (0, shift)),
+        "Rotate": (0, turn),
+        **dict.fromkeys(_FACTORS, (0, factor)),
+        "Posterize": bits,
+        "Solarize": (1, 0),
+        **dict.fromkeys(("AutoContrast", "Equalize")),
+    }
+
+
+@lru_cache(4096)
+def _magnitude(first: float, last: float, level: int, bins: int) -> float:
+    """Return one of `bins` even levels, in torch's float32: thresholds turn on the last bit."""
+    first, last = float(np.float32(first)), float(np.float32(last))
+    step = float(np.float32(last - first) / np.float32(bins - 1))
+    exact = first + step * level if level < bins // 2 else last - step * (bins - 1 - level)
+    return float(np.float32(exact))
+
+
+class _Binned(Policy):
+    """A policy whose magnitudes are even levels, as torchvision defines them."""
+
+    interpolation: WarpInterpolation
+
+    _space: ClassVar[Spans] = _spans(0.3, 150 / 331, 30, 0.9, (8, 4))
+    # Whether translations are shares of the image's size, and not pixels.
+    _relative: ClassVar[bool] = True
+
+    @cached_property
+    def _kinds(self) -> tuple[str, ...]:
+        return ("Identity", *self._space)
+
+    def _pick(self, kind: str, level: int, bins: int, size: tuple[int, int], rng: Rng) -> Drawn:
+        """Return a step at one of `bins` levels, in a random direction if it has two."""
+        span = self._space.get(kind)
+        if span is None:
+            return self._step(kind, 0)
+        first, last = span
+        if self._relative and kind.startswith("Translate"):
+            last *= size[kind == "TranslateX"]
+        magnitude = _magnitude(first, last, level, bins)
+        negative = kind not in _UNSIGNED and rng.random() < 0.5
+        return self._step(kind, -magnitude if negative else magnitude)
+
+    def _step(self, kind: str, magnitude: float) -> Drawn:
+        if kind in _FACTORS:
+            return Drawn(kind, 1 + magnitude)
+        if kind in _UNSIGNED:
+            return Drawn(kind, round(magnitude) if kind == "Posterize" else 255 * magnitude)
+        whole = kind.startswith("Translate")
+        return Drawn(kind, int(magnitude) if whole else magnitude, self.interpolation)
+
+
+@register("AutoAugment")
+class AutoAugment(_Binned):
+    """Apply one of the 25 two-step sub-policies that were learnt on the dataset `policy`."""
+
+    policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet"
+    interpolation: WarpInterpolation = "nearest"
+    fill: Fill | None = None
+
+    def draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
+        return [
+            self._pick(kind, level, 10, (height, width), rng)
+            for kind, chance, level in rng.choice(SUBPOLICIES[self.policy])
+            if rng.random() < chance
+        ]
+
+
+@register("RandAugment")
+class RandAugment(_Binned):
+    """Apply `num_ops` random steps, each at level `magnitude` of `num_magnitude_bins`.
+
+    This is torchvision's. For timm's, whose levels are far stronger, see `TimmRandAugment`.
+    """
+
+    num_ops: Count = 2
+    magnitude: Count = 9
+    num_magnitude_bins: Bins = 31
+    interpolation: WarpInterpolation = "nearest"
+    fill: Fill | None = None
+
+    def validate(self) -> None:
+        if self.magnitude >= self.num_magnitude_bins:
+            self._refuse("magnitude", f"below num_magnitude_bins, {self.num_magnitude_bins}")
+
+    def draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
+        level, bins, size = self.magnitude, self.num_magnitude_bins, (height, width)
+        return [
+            self._pick(rng.choice(self._kinds), level, bins, size, rng) for _ in range(self.num_ops)
+        ]
+
+
+@register("TrivialAugmentWide")
+class TrivialAugmentWide(_Binned):
+    """Apply one random step, at a random one of `num_magnitude_bins` levels of a wide range."""
+
+    num_magnitude_bins: Bins = 31
+    interpolation: WarpInterpolation = "nearest"
+    fill: Fill | None = None
+
+    _space = _spans(0.99, 32, 135, 0.99, (8, 2))
+    _relative = False
+
+    def draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
+        bins = self.num_magnitude_bins
+        return [self._pick(rng.choice(self._kinds), rng.integers(bins), bins, (height, width), rng)]
+
+
+@register("AugMix")
+class AugMix(_Binned):
+    """Blend the image with `mixture_width` randomly augmented copies, by Dirichlet(alpha) weights.
+
+    Each copy gets `chain_depth` steps, or with -1 from one to three, at levels below `severity`.
+    `all_ops=False` leaves out brightness, colour, contrast and sharpness.
+    """
+
+    severity: Annotated[int, Between(1, 10)] = 3
+    mixture_width: PositiveInt = 3
+    chain_depth: int = -1
+    alpha: Positive = 1.0
+    all_ops: bool = True
+    interpolation: WarpInterpolation = "bilinear"
+    fill: Fill | None = None
+
+    _space = _spans(0.3, 1 / 3, 30, 0.9, (4, 0))
+
+    def draw(self, height: int, width: int, rng: Rng) -> tuple[float, list[tuple[float, Any]]]:
+        """Return the image's own weight, and each copy's weight and steps."""
+
+        def chain() -> list[Drawn]:
+            depth = self.chain_depth if self.chain_depth > 0 else rng.integers(1, 4)
+            picks = [(rng.choice(self._kinds), rng.integers(self.severity)) for _ in range(depth)]
+            return [self._pick(kind, level, 10, (height, width), rng) for kind, level in picks]
+
+        own, rest = rng.dirichlet([self.alpha] * 2)
+        return own, [(rest * w, chain()) for w in rng.dirichlet([self.alpha] * self.mixture_width)]
+
+    @cached_property
+    def _kinds(self) -> tuple[str, ...]:
+        return tuple(kind for kind in self._space if self.all_ops or kind not in _FACTORS)
+
+    @property
+    def _arithmetic(self) -> str:
+        # torchvision warps tensors here, and not Pillow images, so borders blend with the fill.
+        return "opencv" if self.fill is None else "torch"
+
+    def _step(self, kind: str, magnitude: float) -> Drawn:
+        step = super()._step(kind, magnitude)
+        # Tensors are compared with a threshold in float32, which may make it a whole number.
+        return step._replace(amount=float(np.float32(step.amount))) if kind == "Solarize" else step
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        schema.refuse_annotations("blends copies that have moved apart")
+        return super()._infer_columns(schema)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        for name in sample.subjects():
+            view = self._view(sample, name)
+            own, copies = self.draw(view.height, view.width, rng.twin())
+            mixed = view.pixels() * np.float32(own)
+            for weight, steps in copies:
+                copy = Sample({"image": view.fork()})
+                self._follow(steps, copy)
+                mixed += copy.view("image").pixels() * np.float32(weight)
+            view.replace(mixed.astype(np.uint8))

@@ -38,7 +38,8 @@ def statistics(
     """Return the mean and std of each channel over all the pixels of `data`, in its own units.
 
     It takes one pass, on `workers` threads, whose number never changes the result. Files that are
-    still encoded are read as by `Decode()`. A random chain is measured in epoch 0.
+    still encoded are read as by `Decode()`. A random chain is measured in epoch 0. What `shard` or
+    `batch` added as padding does not count.
     """
     from tqdm.auto import tqdm
 
@@ -47,7 +48,7 @@ def statistics(
     if not len(data):
         raise ParameterError("statistics: the dataset is empty")
     channels = data.map(_Measure(column)).at_epoch(0)[0]["moments"].shape[-1]
-    measured = data.map(_Measure(column, channels))
+    measured = data.map(_Measure(column, channels, "pixel_mask" not in data.spec))
     total, add = np.zeros((3, channels)), AssignAdd()
     with (
         Loader(measured if data._batch_size else measured.batch(_BATCH), workers) as loader,
@@ -99,6 +100,7 @@ class _Measure(Operation):
 
     column: str
     channels: int | None = None
+    stacked: bool = False
 
     @property
     def is_random(self) -> bool:
@@ -106,7 +108,7 @@ class _Measure(Operation):
 
     @property
     def _vectorized(self) -> bool:
-        return True
+        return self.stacked
 
     def _require(self, columns: Any) -> None:
         if self.column not in columns:
@@ -126,7 +128,10 @@ class _Measure(Operation):
         view = part.view("image")
         if self.channels not in (None, view.channels):
             raise SpecError(f"has {view.channels} channels, but the first has {self.channels}")
-        frames = _moments(view.pixels()).reshape(sample.count or 1, -1, 3, view.channels)
+        pixels = view.pixels()
+        if "pixel_mask" in sample.columns:
+            pixels = pixels[:, sample.value("pixel_mask").astype(bool)][:, None]
+        frames = _moments(pixels).reshape(sample.count or 1, -1, 3, view.channels)
         moments = _pool(frames.swapaxes(0, 1))
         kept = {name: value for name, value in sample.columns.items() if name == "padded"}
         sample.columns = {"moments": moments if sample.count else moments[0], **kept}

@@ -74,7 +74,14 @@ class Map(Stage):
             for name, (own, spec) in zip(named, after.columns.items(), strict=True)
             if own not in chosen and spec.layout
         }
-        return replace(before.update(named), roles=before.roles.declare(made))
+        columns = {name: spec for name, spec in before.columns.items() if name not in self._spent}
+        return replace(before, columns={**columns, **named}, roles=before.roles.declare(made))
+
+    @cached_property
+    def _spent(self) -> tuple[str, ...]:
+        """The inputs that the op replaces by columns that it names itself."""
+        renames = isinstance(self.op, Operation) and self.op._several is dict
+        return self._inputs if renames and not self._outputs else ()
 
     @cached_property
     def _new_roles(self) -> dict[str, str]:
@@ -92,6 +99,8 @@ class Map(Stage):
         roles = sample.roles.focus(self._inputs)
         part = Sample(chosen, roles, sample.count, sample.index, sample.path)
         part.places = sample.places
+        for name in self._spent:
+            del sample.columns[name]
         sample.columns.update(self._name(self._apply(part, place, epoch).columns))
         if self._new_roles:
             sample.roles = sample.roles.declare(self._new_roles)

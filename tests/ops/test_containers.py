@@ -71,7 +71,7 @@ def test_views_decode_once_and_draw_apart(folder, monkeypatch):
         assert len(decoded) == 1
         assert not np.array_equal(sample["one"], sample["two"])
         assert_same(sample["small"], T.ToTensor()(T.Resize((4, 4))(source[5]["image"])))
-    assert "image" not in source.map(views).batch(4).at_epoch(0)[0]
+        assert "image" not in data.batch(4).at_epoch(0)[0]
 
 
 def test_a_view_does_not_change_the_others():

@@ -110,7 +110,6 @@ def test_augmix_pixels_are_torchvisions(options, depth):
         shares.append(share_within_one(with_draw(op, (0.25, copies)), expected))
     # torchvision works on tensors here, whose rounding is up to a level from Pillow's and ours.
     # In a chain, a later Posterize, Solarize or Equalize can widen that level.
-    print(np.mean(shares), min(shares))
     assert min(shares) == 1 if depth == 1 else np.mean(shares) >= 0.998
 
 

@@ -111,7 +111,9 @@ def main():
         parser.error(f"unknown ops {sorted(unknown)}; choose from {', '.join(OPS)}")
     torch.set_num_threads(1)
 
-    print(f"{'microseconds':<26}{'pixelmill':>10}{'Pillow':>10}{'ratio':>8}{'tensor':>10}{'ratio':>8}")
+    print(
+        f"{'microseconds':<26}{'pixelmill':>10}{'Pillow':>10}{'ratio':>8}{'tensor':>10}{'ratio':>8}"
+    )
     slower = {"Pillow": [], "tensor": []}
     for name in arguments.names or OPS:
         if not hasattr(T, name):

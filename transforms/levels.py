@@ -13,7 +13,6 @@ from pixelmill.transforms.view import Array
 WAIVER = "If this is meant, pass check_ranges=False to the Pipeline."
 # Resampling and noise leave floats a little outside 0..1. Beyond this they are in other units.
 _FAR_OUT = 4
-_PILLOW_LUMA = (19595, 38470, 7471)
 
 
 @cache
@@ -69,25 +68,25 @@ def blend(base: Any, image: Array, factor: float) -> Array:
     return clipped(values, image)
 
 
-def grey(image: Array, weights: tuple[int, int, int] = _PILLOW_LUMA) -> Array:
+def grey(image: Array, *, opencv: bool = False) -> Array:
     """Return the ITU-R 601 luma of an HWC image of one or three channels, as one channel.
 
-    `weights` are the 65536ths that stand for 0.299, 0.587 and 0.114 on bytes.
+    Bytes are rounded as in Pillow, or else as in OpenCV.
     """
     if image.shape[2] == 1:
         return image
     if image.dtype == np.uint8:
         luma = np.empty((*image.shape[:2], 1), np.uint8)
-        kernels.color.grey(image.ravel(), *weights, luma.ravel())
+        (kernels.color.opencv_grey if opencv else kernels.color.grey)(image.ravel(), luma.ravel())
         return luma
     values = as_floats(image)
-    luma = values[..., :1] * 0.299 + values[..., 1:2] * 0.587 + values[..., 2:] * 0.114
-    return rounded(luma, image.dtype)
+    red, green, blue = np.split(values, 3, axis=2)
+    return rounded(red * 0.299 + green * 0.587 + blue * 0.114, image.dtype)
 
 
 def rounded(values: Array, dtype: Any) -> Array:
     """Return floats as the nearest values of a dtype whose range holds them."""
-    return (values if np.dtype(dtype).kind == "f" else np.rint(values)).astype(dtype, copy=False)
+    return np.asarray(values if np.dtype(dtype).kind == "f" else np.rint(values), dtype)
 
 
 def pick_channels(image: Array, order: Any) -> Array:

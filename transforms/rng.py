@@ -56,6 +56,15 @@ class Rng:
         twin._drawn = self._drawn
         return twin
 
+    def each(self) -> list["Rng"]:
+        """Return a twin for each sample: one for each key of an array, or else just one."""
+        if not isinstance(self._key, np.ndarray):
+            return [self.twin()]
+        twins = [Rng(key) for key in self._key.tolist()]
+        for twin in twins:
+            twin._drawn = self._drawn
+        return twins
+
     def bits(self, size: Shape = None) -> Any:
         """Draw 64 random bits, which can serve as a key."""
         first = self._drawn

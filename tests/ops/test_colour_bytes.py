@@ -21,7 +21,9 @@ IMAGES = [
 
 def check(op, reference):
     for image in IMAGES:
-        assert_same(op(image), np.asarray(reference(Image.fromarray(image))))
+        expected = np.asarray(reference(Image.fromarray(image)))
+        assert_same(op(image), expected)
+        assert_same(T.Pipeline([op])(image), expected)
 
 
 @pytest.mark.parametrize(

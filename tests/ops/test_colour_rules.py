@@ -87,6 +87,16 @@ def test_p_is_the_chance_to_run(op, changed):
     assert results[image.tobytes()] == pytest.approx(700, abs=45)
 
 
+@pytest.mark.parametrize(
+    "op", [T.RandomInvert(), T.RandomPosterize((1, 7)), T.ToDtype("float32", True)], ids=name
+)
+def test_a_direct_call_gives_what_the_table_does(op):
+    image = noise(20, 30, 3)
+    for seed in range(8):
+        assert_same(op(image, seed=seed), T.Pipeline([op])(image, seed=seed))
+        assert not np.shares_memory(op(image, seed=seed), image)
+
+
 def test_ranges_to_draw_from():
     ramp = np.arange(256, dtype=np.uint8).reshape(16, 16)
     seeds = range(200)

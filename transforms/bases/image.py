@@ -48,7 +48,7 @@ class Photometric(Operation):
 
     def _require(self, channels: int | None, dtype: np.dtype[Any] | None) -> None:
         """Raise `SpecError` unless the op takes such an image. `None` is an unknown fact."""
-        if self._dtypes and dtype is not None and dtype.type.__name__ not in self._dtypes:
+        if self._dtypes and dtype is not None and dtype not in self._dtypes:
             cure = "Convert them first, with ToDtype(..., scale=True)."
             if self._dtypes == BYTES:
                 cure = "Put it before ToTensor() or Normalize(), or after ToDtype('uint8', True)."

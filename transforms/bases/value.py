@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pixelmill.transforms.operation import Operation
-from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.rng import Rng, derive
+from pixelmill.transforms.runner import _key
 from pixelmill.transforms.sample import Sample, is_pillow, spec_of
 from pixelmill.transforms.spec import Layout, Spec
 from pixelmill.transforms.view import Array, View
@@ -100,6 +101,20 @@ class ValueOp(Operation):
     @cached_property
     def _accepted(self) -> set[Any]:
         return set()
+
+
+class QuickValueOp(ValueOp):
+    """A `ValueOp` that takes any bytes, and whose NumPy function is faster than a table."""
+
+    def __call__(
+        self, x: Any = None, /, *more: Any, seed: int | None = None, **columns: Any
+    ) -> Any:
+        # Called alone on an array, it has nothing to fuse with, so a table would only cost time.
+        plain = type(x) is np.ndarray and x.dtype == np.uint8 and x.flags.c_contiguous
+        if not plain or x.ndim < 2 or not x.size or more or columns:
+            return super().__call__(x, *more, seed=seed, **columns)
+        result = self.apply(x, Rng(derive(_key(seed, self.name), 0)))
+        return x.copy() if result is x else result
 
 
 def map_values(view: View, function: Callable[[Array], Array]) -> None:

@@ -4,10 +4,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy import uint8, uint16
+from numpy import uint8, uint64
 from numpy.typing import NDArray
 
 from pixelmill.transforms.kernels.jit import INT, Kernel, inner, kernel, reads, writes
+
+Bytes = NDArray[uint8]
 
 
 @inner
@@ -67,23 +69,65 @@ def linear(dtype: np.dtype[Any], weights: np.dtype[Any]) -> Kernel:
 
 
 @inner
-def _count_below(values: NDArray[uint8], limits: NDArray[uint8], counts: NDArray[uint16]) -> None:
-    for x in range(len(counts)):
-        counts[x] += uint16(values[x] < limits[x])
+def _count_below(values: Bytes, limits: Bytes, counts: NDArray[Any]) -> None:
+    for x in range(len(limits)):
+        counts[x] += uint8(values[x] < limits[x])
 
 
-@kernel(reads(uint8, 2), INT, INT, writes(uint8, 2))
-def median(padded: NDArray[uint8], channels: int, size: int, out: NDArray[uint8]) -> None:
-    """Write the median of each square of `size`, found a bit at a time for a whole row at once."""
-    counts, rank = np.empty(out.shape[1], uint16), uint16(size * size // 2)
-    for y in range(len(out)):
-        found = out[y]
+@inner
+def _settle_bit(counts: NDArray[Any], rank: Any, bit: Any, found: Bytes) -> None:
+    for x in range(len(found)):
+        found[x] = found[x] ^ bit * uint8(counts[x] > rank) | bit >> 1
+        counts[x] = 0
+
+
+def _median(values: Bytes, offsets: NDArray[np.int64], counts: NDArray[Any], out: Bytes) -> None:
+    rank = counts.dtype.type(len(offsets) // 2)
+    for start in range(0, len(values) - offsets[-1], len(counts)):
+        found = out[start : min(start + len(counts), len(values) - offsets[-1])]
         found.fill(128)
         for place in range(7, -1, -1):
-            counts.fill(0)
-            for dy in range(size):
-                for dx in range(size):
-                    _count_below(padded[y + dy][dx * channels :], found, counts)
-            bit = uint8(1 << place)
-            for x in range(len(found)):
-                found[x] = (found[x] ^ (bit if counts[x] > rank else uint8(0))) | bit >> 1
+            for offset in offsets:
+                _count_below(values[start + offset :], found, counts)
+            _settle_bit(counts, rank, uint8(1 << place), found)
+
+
+@cache
+def median(counts: np.dtype[Any]) -> Kernel:
+    """Return the kernel `median(values, offsets, counts, out)`, for flat bytes.
+
+    `out[i]` becomes the median of `values[i + offsets]`, where the last and largest offset fits.
+    It is found a bit at a time for a run of `len(counts)` values. `counts` holds zeros, in a dtype
+    that can count the offsets.
+    """
+    return Kernel(_median, reads(uint8, 1), reads(np.int64, 1), writes(counts, 1), writes(uint8, 1))
+
+
+@inner
+def _middle(a: Any, b: Any, c: Any) -> Any:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@inner
+def _sort_columns(a: Bytes, b: Bytes, c: Bytes, low: Bytes, middle: Bytes, high: Bytes) -> None:
+    for x in range(len(a)):
+        values = a[x], b[x], c[x]
+        low[x], middle[x], high[x] = min(*values), _middle(*values), max(*values)
+
+
+@inner
+def _merge_columns(low: Bytes, middle: Bytes, high: Bytes, step: Any, out: Bytes) -> None:
+    for x in range(uint64(len(out))):
+        y, z = x + step, x + step + step
+        highest_low, lowest_high = max(low[x], low[y], low[z]), min(high[x], high[y], high[z])
+        out[x] = _middle(highest_low, _middle(middle[x], middle[y], middle[z]), lowest_high)
+
+
+@kernel(reads(uint8, 2), INT, writes(uint8, 2))
+def median_of_nine(padded: Bytes, channels: int, out: Bytes) -> None:
+    """Write the median of each 3 x 3 square, from its sorted columns."""
+    ranked = np.empty((3, padded.shape[1]), uint8)
+    low, middle, high = ranked[0], ranked[1], ranked[2]
+    for y in range(len(out)):
+        _sort_columns(padded[y], padded[y + 1], padded[y + 2], low, middle, high)
+        _merge_columns(low, middle, high, uint64(channels), out[y])

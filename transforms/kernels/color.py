@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy import float32, float64, int32, uint8
+from numpy import float32, float64, int32, uint8, uint16, uint32
 from numpy.typing import NDArray
 
 from pixelmill.transforms.kernels.jit import FLOAT, INT, inner, kernel, reads, writes
@@ -13,9 +13,12 @@ _IN, _OUT = reads(uint8, 1), writes(uint8, 1)
 
 
 @inner
-def _luma(image: Bytes, i: int, red: int, green: int, blue: int) -> Any:
-    weighted = image[3 * i] * red + image[3 * i + 1] * green + image[3 * i + 2] * blue
-    return int32(weighted + 32768) >> 16
+def _luma(image: Bytes, i: int, red: int = 19595, green: int = 38470, blue: int = 7471) -> Any:
+    # The weights are 65536ths. Taken a byte at a time, their sums fit 16-bit vector lanes.
+    r, g, b = image[3 * i], image[3 * i + 1], image[3 * i + 2]
+    high = uint16(r * (red >> 8) + g * (green >> 8) + b * (blue >> 8))
+    low = uint16(r * (red & 255) + g * (green & 255) + b * (blue & 255))
+    return uint8(uint16(high + 128 + (low >> 8)) >> 8)
 
 
 @inner
@@ -25,17 +28,24 @@ def _blend(base: Any, value: Any, factor: Any) -> Any:
     return uint8(int32(mixed if mixed < float32(255) else float32(255)))
 
 
-@kernel(_IN, INT, INT, INT, _OUT)
-def grey(image: Bytes, red: int, green: int, blue: int, out: Bytes) -> None:
-    """Write the luma of each RGB pixel, given the channels' weights in 65536ths."""
+@kernel(_IN, _OUT)
+def grey(image: Bytes, out: Bytes) -> None:
+    """Write the luma of each RGB pixel."""
     for i in range(len(out)):
-        out[i] = _luma(image, i, red, green, blue)
+        out[i] = _luma(image, i)
+
+
+@kernel(_IN, _OUT)
+def opencv_grey(image: Bytes, out: Bytes) -> None:
+    """Like `grey`, with the weights rounded to 15 bits as OpenCV has them."""
+    for i in range(len(out)):
+        out[i] = _luma(image, i, 19596, 38470, 7470)
 
 
 @kernel(_IN)
-def total(values: Bytes) -> int:
+def total(values: Bytes) -> np.int64:
     """Add up bytes."""
-    result = 0
+    result = np.int64(0)
     for i in range(len(values)):
         result += np.int64(values[i])
     return result
@@ -46,7 +56,7 @@ def saturate(image: Bytes, factor: float, out: Bytes) -> None:
     """Blend each RGB pixel with its luma."""
     share = float32(factor)
     for i in range(len(image) // 3):
-        luma = int32(_luma(image, i, 19595, 38470, 7471))
+        luma = int32(_luma(image, i))
         red, green, blue = image[3 * i], image[3 * i + 1], image[3 * i + 2]
         out[3 * i] = _blend(luma, red, share)
         out[3 * i + 1] = _blend(luma, green, share)
@@ -57,7 +67,7 @@ def saturate(image: Bytes, factor: float, out: Bytes) -> None:
 def sharpen(rows: Bytes, channels: int, factor: float, out: Bytes) -> None:
     """Blend all but the border with a 3 x 3 mean in which the centre counts five times."""
     share = float32(factor)
-    sums = np.empty(rows.shape[1], np.uint16)
+    sums = np.empty(rows.shape[1], uint16)
     left, middle, right = sums, sums[channels:], sums[2 * channels :]
     for y in range(1, len(rows) - 1):
         above, row, below = rows[y - 1], rows[y], rows[y + 1]
@@ -65,7 +75,7 @@ def sharpen(rows: Bytes, channels: int, factor: float, out: Bytes) -> None:
             sums[x] = above[x] + row[x] + below[x]
         centre, line = row[channels:], out[y, channels:]
         for x in range(len(right)):
-            weighted = np.uint16(left[x] + middle[x] + right[x] + 4 * centre[x] + 6)
+            weighted = uint16(left[x] + middle[x] + right[x] + 4 * centre[x] + 6)
             # Times 5042 / 65536 is an exact division by 13 for sums this small.
             line[x] = _blend(int32(int32(weighted * 5042) >> 16), centre[x], share)
 
@@ -104,41 +114,52 @@ def equalizer(counts: NDArray[np.int64]) -> Bytes:
 
 
 @inner
-def _hue_and_saturation(red: Any, green: Any, blue: Any, top: Any) -> tuple[Any, Any]:
-    # Each rounding between float32 and float64 is where Pillow has one.
-    spread = top - min(red, green, blue)
-    rising = blue if red == top else red if green == top else green
-    falling = green if red == top else blue if green == top else red
-    start = 0.0 if red == top else 2.0 if green == top else 4.0
-    divisor = max(spread, float32(1))
-    sixths = start + float64((top - rising) / divisor) - float64((top - falling) / divisor)
-    turns = float64(float32(sixths)) / 6.0 + 1.0
-    hue = float32(turns - 1.0 if turns >= 1.0 else turns)
-    saturation = spread / max(top, float32(1))
-    return int32(float64(hue) * 255.0), int32(float64(saturation) * 255.0)
+def _pick(condition: Any, yes: Any, no: Any) -> Any:
+    # With both values computed first, there is no branch to keep a loop from being vectorised.
+    return yes if condition else no
+
+
+@inner
+def _to_hsv(image: Bytes, hues: Bytes, saturations: Bytes, values: Bytes) -> None:
+    for i in range(len(image) // 3):
+        red, green = float32(image[3 * i]), float32(image[3 * i + 1])
+        blue = float32(image[3 * i + 2])
+        top, low = _pick(red > green, red, green), _pick(red < green, red, green)
+        top, low = _pick(blue > top, blue, top), _pick(blue < low, blue, low)
+        rising = _pick(red == top, blue, _pick(green == top, red, green))
+        falling = _pick(red == top, green, _pick(green == top, blue, red))
+        start = _pick(red == top, float32(0), _pick(green == top, float32(2), float32(4)))
+        spread = _pick(top > low, top - low, float32(1))
+        # Each rounding between float32 and float64 is where Pillow has one.
+        sixths = float32(float64(start) + (top - rising) / spread - (top - falling) / spread)
+        turns = sixths * (1 / 6)
+        hues[i] = int32(float32(_pick(turns < 0, turns + 1, turns)) * 255.0)
+        saturations[i] = int32((top - low) / _pick(top > 0, top, float32(1)) * 255.0)
+        values[i] = int32(top)
+
+
+@inner
+def _from_hsv(hues: Bytes, saturations: Bytes, values: Bytes, steps: int, out: Bytes) -> None:
+    for i in range(len(out) // 3):
+        sixths, high = int32(uint8(hues[i] + steps) * 6), int32(values[i])
+        sector = int32(uint32(sixths) // uint32(255))
+        part = int32(sixths - sector * 255)
+        # The channel between the highest and the lowest falls in odd sectors, and rises in even.
+        drop = int32(saturations[i] * _pick(sector & 1, part, int32(255 - part)))
+        middle = uint8(uint32(high * (65025 - drop) + 32512) // uint32(65025))
+        low = uint8(uint32(high * (255 - saturations[i]) + 127) // uint32(255))
+        top, at = values[i], uint8(_pick(sector == 6, int32(0), sector))
+        out[3 * i] = _pick((at == 1) | (at == 4), middle, _pick((at == 2) | (at == 3), low, top))
+        out[3 * i + 1] = _pick((at == 0) | (at == 3), middle, _pick(at >= 4, low, top))
+        out[3 * i + 2] = _pick((at == 2) | (at == 5), middle, _pick(at <= 1, low, top))
 
 
 @kernel(_IN, INT, _OUT)
 def turn_hue(image: Bytes, steps: int, out: Bytes) -> None:
     """Take each RGB pixel to HSV bytes, add `steps` to its hue modulo 256, and take it back."""
-    for i in range(len(image) // 3):
-        red, green = float32(image[3 * i]), float32(image[3 * i + 1])
-        blue = float32(image[3 * i + 2])
-        top = max(red, green, blue)
-        hue, saturation = _hue_and_saturation(red, green, blue, top)
-        sixths = int32(int32(hue + steps) & 255) * float32(6)
-        sector = int32(float32(sixths) / float32(255))
-        part = float32(sixths) - float32(sector) * float32(255)
-        depth = float32(saturation)
-        # The channel between the highest and the lowest falls in odd sectors, and rises in even.
-        drop = depth * (part if sector & 1 else float32(255) - part)
-        middle = int32(float64(top) * (1.0 - float64(drop) * (1 / 65025)) + 0.5)
-        low = int32(top * (float32(255) - depth) / float32(255) + float32(0.5))
-        high = int32(top)
-        sector = int32(0) if sector == 6 else sector
-        out[3 * i] = middle if sector == 1 or sector == 4 else low if 2 <= sector <= 3 else high
-        out[3 * i + 1] = middle if sector == 0 or sector == 3 else low if sector >= 4 else high
-        out[3 * i + 2] = middle if sector == 2 or sector == 5 else low if sector <= 1 else high
+    planes = np.empty((3, len(image) // 3), uint8)
+    _to_hsv(image, planes[0], planes[1], planes[2])
+    _from_hsv(planes[0], planes[1], planes[2], steps, out)
 
 
 @kernel(_IN, _OUT)

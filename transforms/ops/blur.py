@@ -3,26 +3,28 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pixelmill.transforms import kernels, portable
-from pixelmill.transforms.bases.image import FLOATS, ImageOp, drawn
+from pixelmill.transforms.bases.image import LEVELS, ImageOp, drawn
 from pixelmill.transforms.levels import as_floats, rounded
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Interval, Length, Positive, Rule
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array
 
+# Medians are found for this many values at once, which fit in the nearest cache.
+_RUN = 4096
 _ODD = Rule(lambda size: size % 2 == 1, "that is odd")
 Odd = Annotated[int, Between(1), _ODD]
 SmallOdd = Annotated[int, Between(1, 255), _ODD]
 
 
 class _Blur(ImageOp):
-    _dtypes = ("uint8", "int8", "uint16", "int16", "uint32", "int32", *FLOATS)
+    _dtypes: ClassVar[tuple[str, ...]] = (*LEVELS, "int8", "int16", "int32", "uint32")
     _needs_white = False
 
 
@@ -42,7 +44,8 @@ def _bell(size: int, sigma: float) -> Array:
     # Six deviations out, a weight is too small to change a float32 sum.
     reach = min(size // 2, int(6 * sigma))
     side = [portable.exp(-0.5 * (x / sigma) * (x / sigma)) for x in range(1, reach + 1)]
-    return np.array([[*side[::-1], 1, *side]]) / (1 + 2 * math.fsum(side))
+    weights = [*side[::-1], 1, *side]
+    return np.divide([weights], math.fsum(weights))
 
 
 def _odd_size(sizes: int | Sequence[int], rng: Rng) -> int:
@@ -119,13 +122,27 @@ class MedianBlur(_Blur):
         return isinstance(self.kernel_size, tuple)
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        size, out = _odd_size(self.kernel_size, rng), np.empty_like(image)
+        size = _odd_size(self.kernel_size, rng)
         padded = np.pad(image, [(size // 2,) * 2, (size // 2,) * 2, (0, 0)], "edge")
         if image.dtype == np.uint8:
-            rows = np.ascontiguousarray(padded).reshape(len(padded), -1)
-            kernels.blur.median(rows, image.shape[2], size, out.reshape(len(out), -1))
-            return out
+            return _median_of_bytes(np.ascontiguousarray(padded), size)
+        out = np.empty_like(image)
         windows, rank = sliding_window_view(padded, (size, size), (0, 1)), size * size // 2
         for row, squares in zip(out, windows, strict=True):
             row[...] = np.partition(squares.reshape(*row.shape, -1), rank)[..., rank]
         return out
+
+
+def _median_of_bytes(padded: Array, size: int) -> Array:
+    height, width, channels = len(padded) - size + 1, padded.shape[1] - size + 1, padded.shape[2]
+    if size == 3:
+        out = np.empty((height, width, channels), np.uint8)
+        kernels.blur.median_of_nine(
+            padded.reshape(height + 2, -1), channels, out.reshape(height, -1)
+        )
+        return out
+    steps, out = np.arange(size, dtype=np.int64) * channels, np.empty_like(padded)
+    offsets = np.add.outer(steps * padded.shape[1], steps).ravel()
+    counts = np.zeros(_RUN, np.min_scalar_type(size * size))
+    kernels.blur.median(counts.dtype)(padded.ravel(), offsets, counts, out.ravel())
+    return out[:height, :width]

@@ -21,7 +21,6 @@ ConvertMode = Literal[
     "bgra2rgb", "bgra2bgr", "bgra2rgba", "bgra2gray",
     "gray2rgb", "gray2bgr", "gray2rgba", "gray2bgra",
 ]  # fmt: skip
-_OPENCV_LUMA = (19596, 38470, 7470)
 
 
 class _Remix(ImageOp):
@@ -116,7 +115,7 @@ class ConvertColor(ImageOp):
         out = pick_channels(image, order)
         if "a" in after and "a" not in before:
             out[..., 3] = white(image.dtype)
-        return grey(out, _OPENCV_LUMA) if after == "y" else out
+        return grey(out, opencv=True) if after == "y" else out
 
     def _change(self, view: View, rng: Rng) -> None:
         super()._change(view, rng)

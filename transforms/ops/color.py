@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from pixelmill.transforms import hsv, kernels
-from pixelmill.transforms.bases.image import ImageOp, map_frames, map_measured
+from pixelmill.transforms.bases.image import ImageOp, drawn, map_frames, map_measured
 from pixelmill.transforms.bases.value import map_values
 from pixelmill.transforms.levels import as_floats, blend, clipped, grey, pick_channels, white
 from pixelmill.transforms.operation import register
@@ -83,7 +83,7 @@ class RandomColor(ImageOp):
     degrees: Interval[NonNegative] = (0.1, 1.9)
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return _saturate(image, rng.uniform(*self.degrees))
+        return _saturate(image, drawn(self.degrees, rng))
 
 
 @register("ColorJitter")

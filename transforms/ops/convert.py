@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from pixelmill.transforms.bases.value import ValueOp
+from pixelmill.transforms.bases.value import QuickValueOp, ValueOp
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.levels import as_floats, cast, clipped, require_unit, white, white_in
 from pixelmill.transforms.operation import Operation, register
@@ -86,9 +86,13 @@ def _dtype_name(value: Any) -> Any:
 AnyDType = Annotated[Any, Parsed(_dtype_name, "a numeric dtype such as 'float32'")]
 
 
-class _Converting(ValueOp):
+class _Converting(QuickValueOp):
     dtype: Any
     scale: bool
+
+    def validate(self) -> None:
+        if self.scale and self.dtype == "bool":
+            self._refuse("dtype", "a dtype of numbers, if values are to be scaled")
 
     def output_spec(self, spec: Spec) -> Spec:
         spec.require_numbers()
@@ -97,7 +101,7 @@ class _Converting(ValueOp):
             return _cast_spec(spec, self.dtype)
         if before is None:
             return spec.replace(dtype=after, range=None)
-        if "b" in (before.kind, after.kind) or (before.kind == "f" and after.itemsize == 8):
+        if before.kind == "b" or (before.kind == "f" and after.itemsize == 8):
             raise SpecError(f"cannot scale {before} to {after}. Cast it without scaling.")
         if before.kind == "f":
             require_unit(spec)
@@ -110,7 +114,9 @@ class _Converting(ValueOp):
             return cast(image, after)
         if after.kind == "f":
             wide = np.result_type(after, np.float32)
-            return np.asarray(image.astype(wide) * (1 / white(before)), after)
+            values = image.astype(wide)
+            values *= 1 / white(before)
+            return values.astype(after, copy=False)
         if before.kind == "f":
             white_in(image)
             values = as_floats(image) if after.itemsize == 1 else image.astype(np.float64)

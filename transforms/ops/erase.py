@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from pixelmill.transforms import portable
-from pixelmill.transforms.bases.image import ImageOp
+from pixelmill.transforms.bases.image import ImageOp, drawn
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.levels import cast
 from pixelmill.transforms.operation import register
@@ -49,16 +49,23 @@ class ErasingOp(ImageOp):
         fill_values(self._fill, spec.dtype or float, spec.channels)
         return spec
 
+    @property
+    def _vectorized(self) -> bool:
+        return True
+
     def _change(self, view: View, rng: Rng) -> None:
         fill_values(self._fill, view.dtype, view.channels)
-        patches = self.patches(view.height, view.width, view.channels, rng)
-        if not patches:
+        samples = [self.patches(view.height, view.width, view.channels, one) for one in rng.each()]
+        if not any(samples):
             return
         # Computed in its final layout, since erasing often comes after ToTensor.
         pixels = View.of(view.array(), view.layout, owned=True).pixels()
-        for top, left, height, width, values in patches:
-            patch = cast(np.asarray(values), pixels.dtype)
-            pixels[:, top : top + height, left : left + width] = patch
+        frames = len(pixels) // len(samples)
+        for number, patches in enumerate(samples):
+            images = pixels[number * frames : (number + 1) * frames]
+            for top, left, height, width, values in patches:
+                patch = cast(np.asarray(values), pixels.dtype)
+                images[:, top : top + height, left : left + width] = patch
         view.replace(pixels)
 
 
@@ -147,7 +154,7 @@ class RandomErasing(ErasingOp):
             return []
         low, high = map(portable.log, self.ratio)
         for _ in range(self.max_attempts):
-            area = height * width * rng.uniform(*self.scale)
+            area = height * width * drawn(self.scale, rng)
             ratio = portable.exp(rng.uniform(low, high))
             down, across = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if down < height and across < width:

@@ -6,6 +6,7 @@ import numpy as np
 
 from pixelmill.transforms import kernels
 from pixelmill.transforms.bases.image import BYTES, ImageOp
+from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.levels import clipped, white
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Interval, NonNegative
@@ -14,6 +15,7 @@ from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array
 
 Quality = Annotated[int, Between(1, 100)]
+_JPEG_SIDE = 65500
 
 
 @register("GaussianNoise")
@@ -56,12 +58,14 @@ class JPEG(ImageOp):
         return isinstance(self.quality, tuple)
 
     def apply(self, image: Array, rng: Rng) -> Array:
+        import imagecodecs
         import simplejpeg
 
         quality = self.quality
         if not isinstance(quality, int):
             quality = rng.integers(quality[0], quality[1] + 1)
-        space, sampling = ("RGB", "420") if image.shape[2] == 3 else ("GRAY", "Gray")
-        # Reshaping mends the strides of axes of size 1, which the encoder checks.
-        data = simplejpeg.encode_jpeg(image.ravel().reshape(image.shape), quality, space, sampling)
-        return np.asarray(simplejpeg.decode_jpeg(data, space))
+        if max(image.shape) > _JPEG_SIDE:
+            raise SpecError(f"a JPEG has at most {_JPEG_SIDE} pixels a side; got {image.shape[:2]}")
+        # simplejpeg's encoder always takes the fast DCT, whose pixels are not Pillow's.
+        data = imagecodecs.jpeg8_encode(image, quality, subsampling="420", optimize=False)
+        return np.asarray(simplejpeg.decode_jpeg(data, "RGB" if image.shape[2] == 3 else "GRAY"))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pixelmill.transforms import kernels
-from pixelmill.transforms.bases.image import ImageOp, Sometimes
+from pixelmill.transforms.bases.image import ImageOp, Sometimes, drawn
 from pixelmill.transforms.levels import as_floats, blend, rounded
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Interval, NonNegative, Probability
@@ -50,4 +50,4 @@ class RandomSharpness(ImageOp):
     degrees: Interval[NonNegative] = (0.1, 1.9)
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return _sharpen(image, rng.uniform(*self.degrees))
+        return _sharpen(image, drawn(self.degrees, rng))

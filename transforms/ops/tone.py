@@ -1,10 +1,12 @@
 """Tone curves: each value changes on its own, so on bytes a chain of these is one table."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
 
 from pixelmill.transforms.bases.image import FLOATS, Sometimes, ToneOp
+from pixelmill.transforms.bases.value import QuickValueOp
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.levels import WAIVER, as_floats, blend, clipped, white, white_in
 from pixelmill.transforms.operation import register
@@ -48,7 +50,7 @@ class AdjustGamma(ToneOp):
 
 
 @register("Invert")
-class Invert(ToneOp):
+class Invert(ToneOp, QuickValueOp):
     """Make the negative: black becomes white."""
 
     def apply(self, image: Array, rng: Rng) -> Array:
@@ -63,7 +65,7 @@ class RandomInvert(Sometimes, Invert):
 
 
 @register("Posterize")
-class Posterize(ToneOp):
+class Posterize(ToneOp, QuickValueOp):
     """Keep the highest `bits` bits of each value, from 0 to 8."""
 
     bits: Bits
@@ -120,16 +122,18 @@ class Solarize(ToneOp):
         return super().output_spec(spec)
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        low, high = self._bounds(rng)
-        chosen = image >= low if low == high else (image >= low) & (image <= high)
+        low, high = self._bounds(rng, image.dtype.kind == "u")
+        chosen = image >= low if high is None else (image >= low) & (image <= high)
         return np.where(chosen, white_in(image) - image, image)
 
     @property
     def is_random(self) -> bool:
         return False
 
-    def _bounds(self, rng: Rng) -> Any:
-        return self.threshold if isinstance(self.threshold, tuple) else (self.threshold,) * 2
+    def _bounds(self, rng: Rng, whole: bool) -> Any:
+        """Return the lowest value to invert, and the highest if there is one."""
+        low, high = self.threshold if isinstance(self.threshold, tuple) else (self.threshold,) * 2
+        return low, None if low == high else high
 
 
 @register("RandomSolarize")
@@ -141,8 +145,12 @@ class RandomSolarize(Sometimes, Solarize):
 
     p: Probability = 0.5
 
-    def _bounds(self, rng: Rng) -> Any:
-        low, high = super()._bounds(rng)
+    def _bounds(self, rng: Rng, whole: bool) -> Any:
+        low, high = super()._bounds(rng, whole)
+        if high is None:
+            return low, high
+        if whole:
+            return sorted(rng.integers(math.ceil(low), math.ceil(high) + 1) for _ in range(2))
         return sorted([rng.uniform(low, high), rng.uniform(low, high)])
 
 

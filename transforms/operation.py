@@ -85,6 +85,10 @@ class Operation(Config):
     def _built(self) -> TensorOp:
         return self.build()
 
+    def _unfused(self) -> "Operation":
+        """Return this op with no fusion among the ops inside it."""
+        return self
+
     @cached_property
     def _parts(self) -> tuple["Operation", ...]:
         """The ops among this op's parameters."""

@@ -41,6 +41,7 @@ class TensorOp:
     def __init__(self, op: "Operation", steps: Sequence[Step]) -> None:
         self._op = op
         numbers = iter(range(len(steps)))
+        steps = [step if step.fuse else step._replace(op=step.op._unfused()) for step in steps]
         self._steps = [s._replace(draw=next(numbers) if s.op.is_random else None) for s in steps]
         self._checked: set[Any] = set()
         self._per_batch = any(step.op._per_batch for step in steps)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from pixelmill.dataset.base import Stage, step
@@ -11,6 +11,7 @@ from pixelmill.transforms.errors import ParameterError, SpecError, brief, sugges
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.params import Some
 from pixelmill.transforms.rng import derive, key_of
+from pixelmill.transforms.roles import Roles
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import UNKNOWN
@@ -66,7 +67,7 @@ class Map(Stage):
         if not self._inputs:
             return self.op._flow(before)
         chosen = {name: before.columns.get(name, UNKNOWN) for name in self._inputs}
-        after = self.op._flow(Schema(chosen, before.roles.focus(self._inputs)))
+        after = self.op._flow(Schema(chosen, _focus(before.roles, self._inputs)))
         named = self._name(after.columns)
         # Images that the op made, such as those of `Views`, are images for later maps too.
         made = {
@@ -96,7 +97,7 @@ class Map(Stage):
         chosen = {name: sample.columns[name] for name in self._inputs}
         if self._outputs:  # the inputs are kept, so the op must not add its work to them
             chosen = {name: v.fork() if isinstance(v, View) else v for name, v in chosen.items()}
-        roles = sample.roles.focus(self._inputs)
+        roles = _focus(sample.roles, self._inputs)
         part = Sample(chosen, roles, sample.count, sample.index, sample.path)
         part.places = sample.places
         for name in self._spent:
@@ -155,6 +156,14 @@ class Map(Stage):
             if name not in columns:
                 near = suggest(name, columns)
                 raise SpecError(f"map: there is no column {name!r} among {list(columns)}.{near}")
+
+
+@lru_cache(64)
+def _focus(roles: Roles, columns: tuple[str, ...]) -> Roles:
+    focused = roles.focus(columns)
+    # A label named beside an image rides along with it. Named beside other data, it is meant.
+    meant = {roles.of.get(name) for name in columns} == {"fixed", None}
+    return replace(focused, chosen=columns) if meant else focused
 
 
 def _names(columns: str | Sequence[str] | None) -> tuple[str, ...]:

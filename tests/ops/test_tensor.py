@@ -197,6 +197,13 @@ def test_one_hot_finds_the_label():
     assert_same(T.Pipeline([T.OneHot(3)])(np.int64([1])), np.int64([[0, 1, 0]]))
 
 
+def test_a_label_named_beside_other_data_is_not_passed_over():
+    data = ds.Arrays(label=[0], kind=[1])
+    for op, expected in ((T.OneHot(2), [[1, 0], [0, 1]]), (T.Add(1), [1, 2])):
+        sample = data.map(op, ["label", "kind"])[0]
+        assert [value.tolist() for value in sample.values()] == expected
+
+
 def test_text_is_never_cut_short():
     words = np.array(["a", "b"])
     assert T.PadEnd([3], "<pad>")(words).tolist() == ["a", "b", "<pad>"]

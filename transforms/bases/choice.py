@@ -1,5 +1,6 @@
 """Ops that choose among other ops."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
@@ -16,7 +17,30 @@ from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.workers import Workers
 
 
-class ChoiceOp(Operation):
+class Container(Operation):
+    """An op that runs the ops in its fields."""
+
+    def validate(self) -> None:
+        self._flow(Schema.of(None))
+
+    def build(self) -> TensorOp:
+        self._runners  # noqa: B018 (an op that cannot be built fails here)
+        return super().build()
+
+    @cached_property
+    def _runners(self) -> Sequence[TensorOp]:
+        return [op._built for op in self._parts]
+
+    def _unfused(self) -> Operation:
+        twin = copy.copy(self)
+        vars(twin)["_runners"] = [
+            TensorOp(runner._op, [step._replace(fuse=False) for step in runner._steps])
+            for runner in self._runners
+        ]
+        return twin
+
+
+class ChoiceOp(Container):
     """An op that draws which of the ops in its fields to run. They fuse as they would without it.
 
     If one of them works on whole batches, the choice is made once for each batch.
@@ -30,15 +54,8 @@ class ChoiceOp(Operation):
         """Return choices that between them give every output spec."""
         raise NotImplementedError
 
-    def validate(self) -> None:
-        self._flow(Schema.of(None))
-
     def output_spec(self, spec: Spec) -> Spec:
         return self._infer_columns(Schema.of(spec)).columns["image"]
-
-    def build(self) -> TensorOp:
-        self._runners  # noqa: B018 (an op that cannot be built fails here)
-        return super().build()
 
     @property
     def is_random(self) -> bool:
@@ -51,10 +68,6 @@ class ChoiceOp(Operation):
     @cached_property
     def _per_batch(self) -> bool:
         return any(op._per_batch for op in self._parts)
-
-    @cached_property
-    def _runners(self) -> Sequence[TensorOp]:
-        return [op._built for op in self._parts]
 
     def _infer_columns(self, schema: Schema) -> Schema:
         with on_behalf():

@@ -1,18 +1,17 @@
 """Ops made of other ops."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, combinations
 from typing import Any
 
-from pixelmill.transforms.bases.choice import ChoiceOp, on_behalf
+from pixelmill.transforms.bases.choice import ChoiceOp, Container, on_behalf
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.params import NonNegative, PositiveInt, Probability, Some
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
-from pixelmill.transforms.runner import TensorOp
 from pixelmill.transforms.sample import Sample, is_pillow
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.view import View
@@ -125,7 +124,7 @@ def _orders(count: int) -> list[tuple[int, ...]]:
 
 
 @register("Views")
-class Views(Operation):
+class Views(Container):
     """Make several images of one decode, each by its own op with its own draws.
 
     `Views({"global": op, "local": op})` replaces `image` by the columns `global` and `local`,
@@ -139,11 +138,7 @@ class Views(Operation):
     def validate(self) -> None:
         if not self.views or any(op._per_batch or op._several for op in self._parts):
             self._refuse("views", "one or more ops that each make one image of one image")
-        self._flow(Schema.of(None))
-
-    def build(self) -> TensorOp:
-        self._runners  # noqa: B018 (an op that cannot be built fails here)
-        return super().build()
+        super().validate()
 
     @property
     def is_random(self) -> bool:
@@ -152,11 +147,6 @@ class Views(Operation):
     @property
     def _vectorized(self) -> bool:
         return all(op._vectorized for op in self._parts)
-
-    @cached_property
-    def _runners(self) -> Sequence[tuple[str, TensorOp]]:
-        # Sorted, so that a file whose keys were put in another order gives the same draws.
-        return [(name, self.views[name]._built) for name in sorted(self.views)]
 
     def _source(self, columns: Collection[str], roles: Roles) -> str:
         source, *others = roles.subjects(columns)
@@ -181,7 +171,8 @@ class Views(Operation):
             sample.view(source)
         image: Any = sample.columns.pop(source)
         sample.columns.update(dict.fromkeys(self.views))
-        for name, runner in self._runners:
+        # Sorted, so that a file whose keys were put in another order gives the same draws.
+        for name, runner in sorted(zip(self.views, self._runners, strict=True)):
             own = image.fork() if isinstance(image, View) else image
             part = Sample({"image": own}, USUAL_ROLES, sample.count, sample.index, sample.path)
             key = rng.bits() if runner._op.is_random else 0

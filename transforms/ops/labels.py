@@ -46,7 +46,8 @@ class OneHot(ColumnOp):
         return True
 
     def _operands(self, columns: Collection[str], roles: Roles) -> list[list[str]]:
-        return [["label"]] if "label" in columns else super()._operands(columns, roles)
+        whole = "label" in columns and not roles.chosen
+        return [["label"]] if whole else super()._operands(columns, roles)
 
     def _infer_columns(self, schema: Schema) -> Schema:
         if schema.partial and "label" not in schema.columns:  # so it may be among the others
@@ -81,7 +82,7 @@ class ExtractFeatures(ColumnOp):
             raise SpecError(f"needs strings; got {spec}")
         if len(shape or ()) > 1:
             raise SpecError(f"needs a string or a flat list of them; got {spec}")
-        count = None if shape is None or None in shape else max((*shape, 1))
+        count = None if shape is None else 1 if shape in ((), (0,)) else shape[0]
         return Spec((count,), "int32"), Spec((count,), "float32")
 
     def compute(self, *arrays: Array) -> tuple[Array, Array]:

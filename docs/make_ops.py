@@ -1,0 +1,196 @@
+"""Writes docs/ops.md and its pictures from the registry: `python docs/make_ops.py`.
+
+A new op appears by itself. Its picture shows it with its defaults or, if it needs arguments, as in
+its first case in tests/op_cases. Add it to `EXAMPLES` to choose others.
+"""
+
+import dataclasses
+import importlib
+import inspect
+import pkgutil
+import sys
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from pixelmill import transforms as T
+
+DOCS = Path(__file__).parent
+PAGE, PICTURES = DOCS / "ops.md", DOCS / "pictures" / "ops"
+HEIGHT, WIDTH, GAP, DRAWS = 72, 96, 6, 4
+
+INTRODUCTION = """\
+# Ops
+
+<!-- Written by docs/make_ops.py. Change the docstrings, and run it again. -->
+
+Every op is in `pixelmill.transforms`, imported as `T`. To add one, see
+[Writing your own op](own-ops.md). Each picture shows the input, then what the op makes of it:
+several draws, if it is random.
+"""
+
+SOME_OPS = [T.Invert(), T.HorizontalFlip(), T.Rotate(20)]
+# Arguments that show an op well on the small test card. None means that a picture would not help.
+EXAMPLES: dict[str, dict | None] = {
+    **dict.fromkeys(["Concatenate", "Fill", "Mask", "PadEnd", "Pipeline", "Lambda"]),
+    "AdjustBrightness": {"brightness_factor": 1.4},
+    "AdjustContrast": {"contrast_factor": 1.8},
+    "AdjustGamma": {"gamma": 2},
+    "AdjustHue": {"hue_factor": 0.2},
+    "AdjustSaturation": {"saturation_factor": 2},
+    "AdjustSharpness": {"sharpness_factor": 5},
+    "Affine": {"degrees": 10, "translate": (8, 0), "scale": 0.8, "shear": 15},
+    "CLAHE": {"tile_grid_size": (2, 2)},
+    "CenterCrop": {"size": 48},
+    "ColorJitter": {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4, "hue": 0.1},
+    "Crop": {"coordinates": (12, 4), "size": (52, 46)},
+    "CutOut": {"length": 20, "num_patches": 3},
+    "Erase": {"top": 10, "left": 30, "height": 30, "width": 40},
+    "GaussianBlur": {"kernel_size": 9},
+    "JPEG": {"quality": (3, 20)},
+    "MedianBlur": {"kernel_size": 7},
+    "Pad": {"padding": (20, 8), "padding_mode": "reflect"},
+    "Posterize": {"bits": 2},
+    "RandomAdjustSharpness": {"sharpness_factor": 5},
+    "RandomAffine": {"degrees": 20, "translate": (0.1, 0.1), "scale": (0.7, 1.2), "shear": 10},
+    "RandomApply": {"transforms": SOME_OPS},
+    "RandomChoice": {"transforms": SOME_OPS},
+    "RandomCrop": {"size": 56, "padding": 8},
+    "RandomLighting": {"alpha": 1},
+    "RandomOrder": {"transforms": SOME_OPS},
+    "RandomPosterize": {"bits": (1, 4)},
+    "RandomResizedCrop": {"size": 72},
+    "RandomRotation": {"degrees": 30},
+    "RandomSelectSubpolicy": {"policy": [[(op, 0.6) for op in SOME_OPS[:2]], [(SOME_OPS[2], 1)]]},
+    "RandomSolarize": {"threshold": 128},
+    "Resize": {"size": (48, 120)},
+    "Rotate": {"degrees": 20},
+    "Slice": {"slices": [slice(8, 64), slice(None, None, -2)]},
+    "Solarize": {"threshold": 128},
+    "UniformAugment": {"transforms": SOME_OPS},
+    "Views": {"views": {"global": T.RandomResizedCrop(72), "local": T.RandomCrop(32)}},
+}
+
+
+def draw_card() -> np.ndarray:
+    """Draw a scene with smooth and sharp parts, dull and vivid colours, and no symmetry."""
+    scale = 4
+    sky = np.linspace((70, 110, 190), (205, 205, 190), HEIGHT * scale)[:, None]
+    image = Image.fromarray(np.repeat(sky, WIDTH * scale, 1).astype(np.uint8))
+    pen = ImageDraw.Draw(image)
+
+    def shape(draw, colour, *points):
+        draw([scale * value for value in points], fill=colour)
+
+    shape(pen.ellipse, (225, 200, 70), 70, 6, 88, 24)
+    shape(pen.polygon, (110, 105, 135), 40, 52, 66, 26, 96, 52)
+    shape(pen.rectangle, (70, 135, 70), 0, 52, 96, 72)
+    shape(pen.rectangle, (215, 195, 165), 12, 34, 42, 60)
+    shape(pen.polygon, (185, 60, 50), 8, 34, 27, 16, 46, 34)
+    shape(pen.rectangle, (85, 55, 40), 17, 44, 25, 60)
+    shape(pen.rectangle, (50, 90, 150), 30, 40, 38, 48)
+    for x in range(52, 94, 5):
+        shape(pen.rectangle, (220, 220, 215), x, 54, x + 1.5, 66)
+    return np.asarray(image.reduce(scale))
+
+
+def families() -> dict[str, list[type]]:
+    """Return our ops by the module that they live in."""
+    found = defaultdict(list)
+    for cls in T.Operation._registry.values():
+        if cls.__module__.startswith("pixelmill."):
+            found[cls.__module__].append(cls)
+    return {module: found[module] for module in sorted(found, key=title)}
+
+
+def title(module: str) -> str:
+    """Return a family's heading."""
+    return module.rpartition(".")[2].replace("_", " ").capitalize()
+
+
+def signature(cls: type) -> str:
+    """Return how an op is called, without annotations."""
+    parameters = inspect.signature(cls).parameters.values()
+    bare = inspect.Signature([one.replace(annotation=one.empty) for one in parameters])
+    return textwrap.fill(f"T.{cls.name}{bare}", 96, subsequent_indent="    ")
+
+
+def example(cls: type) -> T.Operation | None:
+    """Return the op that a picture shows."""
+    if cls.name in EXAMPLES:
+        return None if EXAMPLES[cls.name] is None else cls(**EXAMPLES[cls.name])
+    if all(field.default is not dataclasses.MISSING for field in dataclasses.fields(cls)):
+        return cls()
+    sys.path.append(str(DOCS.parent / "tests"))
+    modules = pkgutil.iter_modules(importlib.import_module("op_cases").__path__)
+    cases = [case for m in modules for case in importlib.import_module(f"op_cases.{m.name}").CASES]
+    ops = [case[0] if isinstance(case, tuple) else case for case in cases]
+    return next((op for op in ops if type(op) is cls), None)
+
+
+def results(op: T.Operation, card: np.ndarray, seed: int) -> list[np.ndarray]:
+    """Return the byte images that an op makes of the card."""
+    try:
+        if op._per_batch:
+            made = op(image=np.stack([card, 255 - card[::-1]]), label=np.eye(2), seed=seed)
+            made = made["image"][0]
+        else:
+            made = op(card, seed=seed)
+    except T.PixelmillError:  # it takes something other than an image
+        return []
+    arrays = made.values() if isinstance(made, dict) else [made]
+    arrays = [a for a in arrays if isinstance(a, np.ndarray) and a.dtype == np.uint8 and a.ndim > 2]
+    images = [image for array in arrays for image in array.reshape(-1, *array.shape[-3:])]
+    return [image for image in images if image.shape[2] in (1, 3)]
+
+
+def picture(op: T.Operation, card: np.ndarray) -> Image.Image | None:
+    """Return the card beside an op's results, or None if they would show nothing."""
+    different = {card.tobytes(): card}
+    for seed in range(3 * DRAWS if op.is_random else 1):
+        if len(different) <= DRAWS:
+            different |= {image.tobytes(): image for image in results(op, card, seed)}
+    images = list(different.values())
+    if len(images) == 1:
+        return None
+    width = sum(image.shape[1] + GAP for image in images) + 2 * GAP
+    sheet, left = Image.new("RGB", (width, max(map(len, images))), "white"), 0
+    for image in images:
+        sheet.paste(Image.fromarray(np.broadcast_to(image, (*image.shape[:2], 3))), (left, 0))
+        left += image.shape[1] + (GAP if left else 3 * GAP)
+    return sheet
+
+
+def page() -> str:
+    """Return the text of the page, with the pictures that exist."""
+    index, sections = ["| Family | Ops |", "|---|---|"], []
+    for module, classes in families().items():
+        links = ", ".join(f"[{cls.name}](#{cls.name.lower()})" for cls in classes)
+        index.append(f"| {title(module)} | {links} |")
+        sections += [f"## Family: {title(module)}", sys.modules[module].__doc__.splitlines()[0]]
+        for cls in classes:
+            sections += [f"### {cls.name}", f"```text\n{signature(cls)}\n```", inspect.getdoc(cls)]
+            if (path := PICTURES / f"{cls.name}.webp").exists():
+                link = path.relative_to(DOCS).as_posix()
+                sections.append(f"![{cls.name}]({link})<br>`{example(cls)._brief(cls.name)}`")
+    return "\n\n".join([INTRODUCTION.strip(), "\n".join(index), *sections]) + "\n"
+
+
+def main() -> None:
+    """Make every picture anew, and then the page."""
+    card = draw_card()
+    ops = [example(cls) for classes in families().values() for cls in classes]
+    sheets = {op.name: sheet for op in ops if op and (sheet := picture(op, card))}
+    PICTURES.mkdir(parents=True, exist_ok=True)
+    for old in PICTURES.glob("*.webp"):
+        old.unlink()
+    for name, sheet in sheets.items():
+        sheet.save(PICTURES / f"{name}.webp", quality=75, method=6)
+    PAGE.write_text(page(), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -224,6 +224,8 @@ def test_slices_of_several_axes():
         (lambda: T.Pipeline([T.Decode(), T.Subtract([1, 2])]), r"\(None, None, 3\) and \(2,\)"),
         (lambda: T.Pipeline([T.Decode(), T.ToTensor(), T.Divide(255)]), "already in 0..1"),
         (lambda: T.Pipeline([T.Decode(), T.L2Normalize()]), "needs floats"),
+        (lambda: T.Pipeline([T.ToTensor(), T.Add([1, 2, 3])])(FLOATS), r"\(C, 1, 1\)"),
+        (lambda: T.Slice(..., 0), "a slice, an index"),
         (lambda: T.Divide([1, 0]), "free of zeros"),
         (lambda: T.Add([[1], [1, 2]]), "an array of them"),
         (lambda: T.Add(np.nan), "finite"),

@@ -38,8 +38,7 @@ class Arithmetic(ColumnOp):
         spec.require_numbers()
         other.require_numbers()
         other = other if self.constant is None else Spec.of(self._constant)
-        known = spec.shape is not None and other.shape is not None
-        shape = broadcast_shapes(spec.shape or (), other.shape or ()) if known else None
+        shape = _broadcast(spec, other)
         dtype = self._dtype(spec.dtype, other.dtype) if spec.dtype and other.dtype else None
         layout = spec.layout or other.layout
         if other.layout not in (None, layout):
@@ -125,6 +124,15 @@ class _ByChannel(ValueOp):
         return self.op.compute(image)
 
 
+def _broadcast(a: Spec, b: Spec) -> tuple[int | None, ...] | None:
+    try:
+        return None if a.shape is None or b.shape is None else broadcast_shapes(a.shape, b.shape)
+    except SpecError as error:
+        if a.layout == "CHW" and b.shape == (a.channels,):
+            error.args = (f"{error}. In CHW, a value for each channel has shape (C, 1, 1).",)
+        raise
+
+
 def _roomy(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """Return a float in place of a dtype that would soon wrap round."""
     return (
@@ -135,7 +143,8 @@ def _roomy(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 
 def _ends(values: Any) -> tuple[float, float] | None:
-    return None if values is None else (np.min(values), np.max(values))
+    known = values is not None and np.abs(values).max() < np.finfo(np.float32).max
+    return (np.min(values), np.max(values)) if known else None
 
 
 @register("Add")

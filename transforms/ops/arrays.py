@@ -128,7 +128,7 @@ def _cut(value: Any) -> Any:
     if isinstance(value, slice):
         value = {"start": value.start, "stop": value.stop, "step": value.step}
     if not isinstance(value, dict):
-        return convert(None if value is ... else value, int | Some[int] | None)
+        return convert(value, int | Some[int] | None)
     if value.keys() - {"start", "stop", "step"} or value.get("step") == 0:
         raise UnfitError
     return FrozenDict({k: convert(value.get(k), int | None) for k in ("start", "stop", "step")})
@@ -144,6 +144,8 @@ class Slice(ColumnOp):
     slices: Some[Annotated[Any, Parsed(_cut, "a slice, an index, a list of indices or None")]]
 
     def __init__(self, *cuts: Any, slices: Sequence[Any] = ()) -> None:
+        # `...` is the axes that are left, which is all that it can mean before the rank is known.
+        cuts = (*cuts[:-1], None) if cuts and cuts[-1] is ... else cuts
         object.__setattr__(self, "slices", (*cuts, *slices))
         self.__post_init__()
 

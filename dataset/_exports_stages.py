@@ -1,3 +1,5 @@
 """Exports."""
 
-__all__: list[str] = []
+from pixelmill.dataset.adapters import to_ray, to_torch
+
+__all__ = ["to_ray", "to_torch"]

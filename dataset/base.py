@@ -1,7 +1,8 @@
 """`Dataset`: a source and the stages after it."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar, dataclass_transform
@@ -50,6 +51,106 @@ class Dataset(Config):
     def shuffle(self, seed: int = 0) -> "Dataset":
         """Put all the samples in a new order each epoch."""
         return self._then("shuffle", seed)
+
+    def sample(
+        self, weights: Any, count: int | None = None, replacement: bool = True, seed: int = 0
+    ) -> "Dataset":
+        """Draw `count` samples each epoch, with chances in proportion to their `weights`.
+
+        By default it draws as many as there are: without `replacement`, all of weight above 0.
+        """
+        return self._then("sample", weights, count, replacement, seed)
+
+    def balance(self, per_class: int, seed: int = 0) -> "Dataset":
+        """Draw `per_class` samples of each `label` every epoch, and shuffle them.
+
+        A class with fewer is repeated evenly.
+        """
+        return self._then("balance", per_class, seed)
+
+    def limit(self, count: int) -> "Dataset":
+        """Keep each epoch's first `count` samples, which after `shuffle` are others each time."""
+        return self._then("limit", count)
+
+    def shard(
+        self, rank: int | None = None, world_size: int | None = None, remainder: str = "pad"
+    ) -> "Dataset":
+        """Keep one rank's share: every `world_size`th sample, starting at `rank`.
+
+        What is not given is asked of `torch.distributed`, then of the environment, on first use.
+        If the samples do not divide evenly, "pad" repeats the first ones and marks them in the
+        column `padded`, "drop" leaves out the last ones, and "uneven" gives some ranks one more.
+        """
+        return self._then("shard", rank, world_size, remainder)
+
+    def combine(self, op: Operation, count: int, seed: int = 0) -> "Dataset":
+        """Give an op such as `Mosaic` each sample with random partners, `count` samples in all."""
+        return self._then("combine", op, count, seed)
+
+    def cache(
+        self, max_bytes: int | None = None, directory: str | os.PathLike[str] | None = None
+    ) -> "Dataset":
+        """Keep the samples as they are at this point, in memory or in a `directory`.
+
+        Samples beyond `max_bytes` are computed each time. A directory can be shared by ranks and
+        runs, and an entry is made anew when its source or the stages before it change.
+        """
+        return self._then("cache", max_bytes, directory)
+
+    def take(self, count: int) -> "Dataset":
+        """Keep the first `count` samples, or all if there are fewer."""
+        return self._then("take", count)
+
+    def skip(self, count: int) -> "Dataset":
+        """Leave out the first `count` samples."""
+        return self._then("skip", count)
+
+    def subset(self, indices: Any) -> "Dataset":
+        """Keep the samples at `indices`, in that order."""
+        return self._then("subset", indices)
+
+    def filter(self, fn: Callable[[Mapping[str, Any]], Any]) -> "Dataset":
+        """Keep the samples for which `fn(sample)` is true.
+
+        It runs once, on first use, and only the columns that it reads are computed.
+        """
+        return self._then("filter", fn)
+
+    def split(
+        self, fractions: Sequence[float], seed: int = 0, stratify: str | bool | None = None
+    ) -> tuple["Dataset", ...]:
+        """Deal the samples at random into one fixed dataset for each of `fractions`.
+
+        `stratify` names a column, such as "label", whose every value is dealt in those fractions.
+        """
+        column = "label" if stratify is True else None if stratify is False else stratify
+        first = self._then("split", fractions, 0, seed, column)
+        rest = (self._then("split", fractions, n, seed, column) for n in range(1, len(fractions)))
+        return first, *rest
+
+    def repeat(self, count: int, each: bool = False) -> "Dataset":
+        """Go through the samples `count` times, or with `each` give each so often in a row.
+
+        Every repeat has draws of its own, and every pass an order of its own.
+        """
+        return self._then("repeat", count, each)
+
+    def concat(self, *others: "Dataset | Sequence[Dataset]") -> "Dataset":
+        """Follow these samples with those of other datasets that have the same columns."""
+        return self._then("concat", _flat(others))
+
+    def zip(self, *others: "Dataset | Sequence[Dataset]") -> "Dataset":
+        """Add the columns of other datasets of the same length. `index` and `path` stay ours."""
+        return self._then("zip", _flat(others))
+
+    def select(self, *columns: str | Sequence[str]) -> "Dataset":
+        """Keep only the named columns, in that order."""
+        return self._then("select", _flat(columns))
+
+    def rename(self, columns: Mapping[str, str] | None = None, **more: str) -> "Dataset":
+        """Give columns new names, as in `rename({"image": "pixel_values"})`."""
+        both = {**columns, **more} if isinstance(columns, Mapping) else columns or more
+        return self._then("rename", both)
 
     def batch(self, size: int, drop_remainder: bool = False, collate: str = "stack") -> "Dataset":
         """Stack `size` samples at a time. Text and per-instance columns become lists.
@@ -122,6 +223,20 @@ class Dataset(Config):
         """The stages, up to this one, whose result changes from epoch to epoch."""
         return ()
 
+    @property
+    def _parents(self) -> tuple["Dataset", ...]:
+        """The datasets that this one reads from."""
+        return ()
+
+    @property
+    def _ranks(self) -> tuple[int, int]:
+        """The rank whose share this is, and the number of ranks."""
+        return 0, 1
+
+    def _spare_row(self, draw: int) -> int:
+        """Return a row that `_get` takes, chosen by random bits, to stand in for a bad one."""
+        return draw % len(self)
+
     def _fingerprint(self) -> str:
         """Return a cheap digest of which samples there are, the same on every rank and machine."""
         epoch, length = Epoch(0, 0, Workers(0)), len(self)
@@ -141,8 +256,23 @@ class Dataset(Config):
         made: Dataset = self._registry[stage](self, *parameters)
         return made
 
+    def _chain(self) -> Iterator["Dataset"]:
+        """Yield this dataset and all that it is made from."""
+        yield self
+        for parent in self._parents:
+            yield from parent._chain()
+
+    @property
+    def _is_sharded(self) -> bool:
+        return any(part.name == "shard" for part in self._chain())
+
+    def _place(self, row: Any) -> Any:
+        """Return the place of a row in the epoch across all ranks."""
+        rank, world_size = self._ranks
+        return row * world_size + rank
+
     def _item(self, row: int, epoch: Epoch) -> dict[str, Any]:
-        sample = self._get(row, row, epoch)
+        sample = self._get(row, self._place(row), epoch)
         return sample.export(copy=sample.count is None)
 
     def _require_fixed(self) -> None:
@@ -211,8 +341,53 @@ class Stage(Dataset):
     def _random_stages(self) -> tuple[Dataset, ...]:
         return self.data._random_stages + (self,) * self._is_random
 
+    @property
+    def _parents(self) -> tuple[Dataset, ...]:
+        return (self.data,)
+
+    @cached_property
+    def _ranks(self) -> tuple[int, int]:
+        return self.data._ranks
+
+    def _spare_row(self, draw: int) -> int:
+        return self.data._spare_row(draw)
+
+    def _made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
+        """Return the rows of the parents that `row` is made from."""
+        return [(parent, row) for parent in self._parents]
+
+    def _fingerprint(self) -> str:
+        settings = self._parameters().values()
+        if any(callable(value) and not isinstance(value, Config) for value in settings):
+            return self.data._fingerprint()  # nothing of a function is the same in every run
+        return digest([self.data._fingerprint(), self])
+
     def _to_node(self) -> list[Any]:
         return self.data._to_node() + super()._to_node()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reorder(Stage):
+    """A stage whose every row is one of `data`'s, unchanged."""
+
+    def _row(self, row: Any, epoch: Epoch) -> Any:
+        """Return the row of `data` that is `row` here. Both may be arrays."""
+        raise NotImplementedError
+
+    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
+        return self.data._get(self._row(row, epoch), place, epoch)
+
+    def _spare_row(self, draw: int) -> int:
+        return draw % len(self)
+
+    def _made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
+        return [(self.data, self._row(row, epoch))]
+
+
+def _flat(arguments: tuple[Any, ...]) -> Any:
+    """Take several arguments and one list of them alike."""
+    listed = len(arguments) == 1 and isinstance(arguments[0], list | tuple)
+    return arguments[0] if listed else arguments
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)

@@ -62,4 +62,5 @@ def _opened(value: Any, stand_in: Callable[[Any], Any]) -> Any:
         return list(value.items())
     if isinstance(value, View):
         return value.array()
-    return np.asarray(value) if is_pillow(value) else stand_in(value)
+    is_array = is_pillow(value) or hasattr(type(value), "__array__")
+    return np.asarray(value) if is_array else stand_in(value)

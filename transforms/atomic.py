@@ -9,15 +9,19 @@ from typing import BinaryIO
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` if the block succeeds, and else vanishes."""
+def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` if the block succeeds, and else vanishes.
+
+    Unless `durable`, the content is not forced to disk: it survives a kill but not a power cut.
+    """
     target = Path(path).resolve()  # a link keeps pointing at the file
     scratch = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
     try:
         with scratch.open("xb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         with suppress(FileNotFoundError):
             shutil.copymode(target, scratch)
         os.replace(scratch, target)

@@ -28,6 +28,10 @@ class ClashError(MisfitError):
     """Samples do not fit into one batch. The chain is at fault, so neither may be passed over."""
 
 
+class UnstackableError(Exception):
+    """Asks a `Collator` to fetch these rows one by one."""
+
+
 class NothingLeftError(Exception):
     """Every sample of a batch was left out."""
 
@@ -105,8 +109,8 @@ class Collator:
             fetched = perf_counter()
             self._put(slice(rows.start, rows.stop), samples)
             self._workers.clock.add(fetching=fetched - start, computing=perf_counter() - fetched)
-        except DataError:
-            self._one_by_one(fetch, rows)  # to name the sample
+        except (DataError, UnstackableError):
+            self._one_by_one(fetch, rows)  # which also names a bad sample
 
     def _one_by_one(self, fetch: Callable[[Any], Sample], rows: range) -> None:
         check, start = self._workers.check, perf_counter()

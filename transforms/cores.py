@@ -14,8 +14,11 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 def local_ranks() -> int:
     """Return the number of training processes that share this host."""
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return max(int(ranks), 1) if ranks.isdecimal() else 1
+    names = ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"]
+    if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1"):
+        names.append("WORLD_SIZE")  # all on this host, and Lightning sets no other count
+    counts = [os.environ.get(name, "") for name in names]
+    return next((max(int(count), 1) for count in counts if count.isdecimal()), 1)
 
 
 def _quota(cgroup: Path) -> float:

@@ -1,5 +1,5 @@
 """The stages. Importing them registers them, which is how `Dataset`'s methods find them."""
 
-from pixelmill.dataset.stages import batch, map, order
+from pixelmill.dataset.stages import batch, cache, columns, combine, join, map, order, parts, shard
 
-__all__ = ["batch", "map", "order"]
+__all__ = ["batch", "cache", "columns", "combine", "join", "map", "order", "parts", "shard"]

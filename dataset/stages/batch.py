@@ -1,15 +1,18 @@
 """The stage that stacks samples."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pixelmill.dataset.base import Stage, step
+from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.transforms.collate import Collate, Collator
+from pixelmill.dataset.rescue import Rescue
+from pixelmill.transforms.collate import Collate, Collator, NothingLeftError
 from pixelmill.transforms.collate_pad import padded_schema
-from pixelmill.transforms.errors import ParameterError
+from pixelmill.transforms.errors import DataError, ParameterError
 from pixelmill.transforms.params import PositiveInt
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
@@ -44,13 +47,45 @@ class Batch(Stage):
     def _batch_size(self) -> int:
         return self.size
 
+    def _rows(self, row: int) -> range:
+        return range(row * self.size, min((row + 1) * self.size, len(self.data)))
+
+    def _made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
+        return [(self.data, each) for each in self._rows(row)]
+
     def _get(self, row: int, place: int, epoch: Epoch) -> Sample:
-        first_row, first_place = row * self.size, place * self.size
-        count = min(self.size, len(self.data) - first_row)
+        # Ranks take the places of an epoch in turn, those of batches as well as those of samples.
+        rows, stride = self._rows(row), self._ranks[1]
+        first_row, first_place = rows.start, self._place(place // stride * self.size)
+        places = first_place + stride * np.arange(len(rows))
+        if epoch.rescue:
+            return self._get_rescued(first_row, places, replace(epoch, rescue=None), epoch.rescue)
 
         def fetch(offset: Any) -> Sample:
-            return self.data._get(first_row + offset, first_place + offset, epoch)
+            return self.data._get(first_row + offset, first_place + stride * offset, epoch)
 
-        batch = Collator(count, epoch.workers, self.collate).gather(fetch, self.data._grain)
-        batch.places = first_place + np.arange(count)
+        batch = Collator(len(rows), epoch.workers, self.collate).gather(fetch, self.data._grain)
+        batch.places = places
+        return batch
+
+    def _get_rescued(self, first_row: int, places: Any, epoch: Epoch, rescue: Rescue) -> Sample:
+        offsets = np.array(rescue.offsets(len(places)))
+        if not offsets.size:
+            raise NothingLeftError
+
+        def fetch(slot: Any) -> Sample:
+            if type(slot) is not int:
+                return self.data._get(first_row + offsets[slot], places[offsets[slot]], epoch)
+            offset = offsets.item(slot)
+            row, place = first_row + offset, places.item(offset)
+            if rescue.failures[offset]:
+                row = self.data._spare_row(rescue.draw(offset, place))
+            return self.data._get(row, place, epoch)
+
+        def note(slot: int, error: DataError) -> bool:
+            return rescue.note(offsets.item(slot), error)
+
+        collator = Collator(len(offsets), epoch.workers, self.collate, note)
+        batch = collator.gather(fetch, 0 if rescue.failures else self.data._grain)
+        batch.places = places[offsets[collator.kept]]
         return batch

@@ -2,6 +2,7 @@ import subprocess
 import sys
 import threading
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -101,6 +102,52 @@ def test_a_functions_own_error_arrives_with_its_sample():
     with pytest.raises(ZeroDivisionError) as caught:
         list(ds.Loader(NUMBERS.map(lambda n: 1 // int(n - 57), "number").batch(10)))
     assert "sample 57" in caught.value.__notes__[0]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_functions_stop_iteration_does_not_end_the_epoch_quietly(workers):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(ds.Loader(NUMBERS.map(lambda sample: next(iter([]))).batch(4), workers))
+
+
+def test_copies_of_one_image_get_different_draws():
+    data = ds.Arrays(image=[noise(64, 64, 3)] * 16).map(T.RandomCrop(4)).batch(4)
+    assert len({image.tobytes() for image in images(ds.Loader(data, workers=4))}) == 16
+
+
+def test_a_shuffled_epoch_needs_eight_bytes_a_sample_whatever_the_workers():
+    data = ds.Arrays(number=np.arange(10**6)).shuffle().shard(1, 4).batch(100)
+    tracemalloc.start()
+    next(iter(ds.Loader(data, workers=4)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * 10**6
+
+
+def test_stats():
+    loader = ds.Loader(NUMBERS.take(5).map(lambda n: time.sleep(0.004) or n, "number").batch(3), 0)
+    for _ in loader:
+        time.sleep(0.01)
+    stats = loader.stats()
+    assert (stats["batches"], stats["samples"], stats["errors"]) == (2, 5, 0)
+    assert stats["waiting_seconds"] >= stats["fetching_seconds"] >= 0.02
+    assert stats["consuming_seconds"] >= 0.01
+
+
+def test_an_unsharded_loader_in_a_distributed_job_warns_once(monkeypatch, recwarn):
+    early = ds.Loader(NUMBERS.batch(400))
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    list(ds.Loader(NUMBERS.shard(1, 2).batch(400)))
+    assert not recwarn
+    assert len([*early, *early]) == 2
+    (warning,) = recwarn
+    assert "no shard() stage" in str(warning.message)
+    assert warning.filename == __file__
+
+
+def test_an_empty_epoch_warns():
+    with pytest.warns(UserWarning, match="less than one whole batch"):
+        assert not list(ds.Loader(NUMBERS.batch(401, drop_remainder=True)))
 
 
 SCRIPT = """

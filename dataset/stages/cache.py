@@ -1,0 +1,66 @@
+"""The stage that keeps samples, so that the work before it is done once."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pixelmill.dataset.base import Stage, step
+from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.stages.cache_keys import Stamps, recipe
+from pixelmill.dataset.stages.cache_stores import Directory, Entry, Memory
+from pixelmill.dataset.stages.order import require_one_order
+from pixelmill.transforms.errors import ParameterError
+from pixelmill.transforms.params import Count, PathText
+from pixelmill.transforms.sample import Sample
+
+
+@step("cache")
+class Cache(Stage):
+    """See `Dataset.cache`."""
+
+    max_bytes: Count | None = None
+    directory: PathText | None = None
+
+    def validate(self) -> None:
+        require_one_order(self.data, self.name)
+        for stage in self.data._random_stages:
+            raise ParameterError(
+                f"cache: would freeze the random {stage._brief(stage.name)}, "
+                "so that every epoch had the same draws. Put cache() before the first random op, "
+                "as in map(T.Decode()).cache().map(augment)."
+            )
+
+    @cached_property
+    def _grain(self) -> int:
+        return 0
+
+    @cached_property
+    def _store(self) -> Memory | Directory:
+        if self.directory is None:
+            return Memory(self.max_bytes)
+        return Directory(self.directory, recipe(self.data), Stamps(self.data), self.max_bytes)
+
+    def _get(self, row: int, place: Any, epoch: Epoch) -> Sample:
+        if row < 0 or _is_patched(epoch):  # a row below zero is of another rank's share
+            return self.data._get(row, place, epoch)
+        entry, stamp = self._store.find(row, epoch)
+        if entry is None:
+            made = self.data._get(row, place, epoch)
+            if _is_patched(epoch) or self._store.is_full:
+                return made
+            entry = Entry.of(made)
+            self._store.keep(row, entry, stamp)
+        sample = entry.sample()
+        if sample.count is not None:
+            first = place // self._ranks[1] * self._batch_size
+            sample.places = self._place(first + np.arange(sample.count))
+        return sample
+
+    def _fingerprint(self) -> str:
+        return self.data._fingerprint()
+
+
+def _is_patched(epoch: Epoch) -> bool:
+    """Say whether the batch in the making has had samples left out or replaced."""
+    return bool(epoch.rescue and epoch.rescue.failures)

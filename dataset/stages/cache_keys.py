@@ -1,0 +1,126 @@
+"""How a cache on disk tells that an entry is still what its chain would give."""
+
+import dis
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import PurePath
+from types import CodeType, FunctionType, MethodType
+from typing import Any
+
+from pixelmill.dataset.base import Dataset, Stage
+from pixelmill.dataset.digest import digest, path_of
+from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.stages.order import AtEpoch, Repeat
+from pixelmill.transforms.config import Config
+from pixelmill.transforms.errors import DataError
+from pixelmill.transforms.sample import finish
+
+# Raise it when the entries are laid out otherwise, or an op comes to give other pixels.
+_FORMAT = 1
+_SETTINGS = (str, bytes, int, float, tuple, frozenset, PurePath, Config, FunctionType, partial)
+
+
+def recipe(data: Dataset) -> str:
+    """Digest a chain's sources and stages, and as much of its functions as can be seen."""
+    steps = [part for part in data._chain() if isinstance(part, Stage)]
+    settings = [[part.name, part._parameters()] for part in steps if len(part._parents) == 1]
+    sources = [part._parameters() for part in data._chain() if not isinstance(part, Stage)]
+    seen: set[int] = set()
+    facts = [_FORMAT, data._fingerprint(), data._ranks, sources, settings]
+    return digest(facts, partial(_outline, seen))
+
+
+def _outline(seen: set[int], value: Any) -> Any:
+    if isinstance(value, CodeType):
+        return [value.co_code, value.co_names, value.co_consts]
+    if isinstance(value, PurePath):
+        return os.fspath(value)
+    if isinstance(value, frozenset):
+        return sorted(map(repr, value))
+    if id(value) in seen:
+        return None
+    seen.add(id(value))
+    if isinstance(value, partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, FunctionType):
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, _constants(value)]
+    call = vars(type(value)).get("__call__")
+    name = getattr(value, "__qualname__", type(value).__qualname__)
+    held = {} if isinstance(value, type) else getattr(value, "__dict__", {})
+    return [name, call if isinstance(call, FunctionType) else None, _settings(held)]
+
+
+def _constants(function: FunctionType) -> dict[str, Any]:
+    """Return the outer variables that a function reads, less those that it counts with."""
+    code = function.__code__
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    outer = {name: function.__globals__.get(name) for name in code.co_names}
+    outer |= {name: cell.cell_contents for name, cell in cells}
+    written = {s.argval for s in dis.get_instructions(code) if s.opname.startswith("STORE_")}
+    # Following functions into other modules would read through whole libraries.
+    return {
+        name: value
+        for name, value in _settings(outer).items()
+        if name not in written
+        and not (isinstance(value, FunctionType) and value.__module__ != function.__module__)
+    }
+
+
+def _settings(variables: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: value
+        for name, value in variables.items()
+        if isinstance(value, _SETTINGS) or hasattr(type(value), "__array__")
+    }
+
+
+class Stamps:
+    """Digests what each sample is made from: its files' sizes and times, and its other values."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        # A source that names no file may do all its work when asked, so it is asked once.
+        self._without_files: dict[int, str] = {}
+
+    def of(self, row: int, epoch: Epoch) -> str:
+        """Return the stamp of one row."""
+        if stamp := self._without_files.get(row):
+            return stamp
+        files: list[str] = []
+        stamp = digest(list(_sources(self._data, row, epoch)), partial(_file_facts, files))
+        if not files:
+            self._without_files[row] = stamp
+        return stamp
+
+
+def _sources(data: Dataset, row: int, epoch: Epoch) -> Iterator[Any]:
+    """Yield the columns of each of the sources' samples that go into a row."""
+    if not isinstance(data, Stage):
+        try:
+            yield data._get(row, row, epoch).columns
+        except DataError:  # making the sample reports it
+            yield None
+        return
+    inner = data._inner(epoch) if isinstance(data, AtEpoch) else epoch
+    inner = data._lap(row, inner) if isinstance(data, Repeat) else inner
+    for parent, parent_row in data._made_from(row, epoch):
+        yield from _sources(parent, parent_row, inner)
+
+
+def _file_facts(files: list[str], value: Any) -> Any:
+    path = path_of(value)
+    if path is None:
+        done = finish(value)
+        return type(value).__name__ if done is value else done
+    files.append(path)
+    try:
+        facts = os.stat(path)
+    except OSError:
+        try:  # a member of an archive has a path but no entry in a folder
+            return [path, None if isinstance(value, PurePath) else value.read()]
+        except DataError:
+            return path
+    return [path, facts.st_size, facts.st_mtime_ns]

@@ -1,0 +1,101 @@
+"""Stages that choose and name columns."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+from pixelmill.dataset.base import Stage, step
+from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.errors import SpecError, suggest
+from pixelmill.transforms.params import Some
+from pixelmill.transforms.roles import Roles
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import UNKNOWN
+
+V = TypeVar("V")
+
+
+def require_columns(caller: str, names: Iterable[str], columns: Collection[str]) -> None:
+    """Raise `SpecError` if one of `names` is not among `columns`."""
+    for name in names:
+        if name not in columns:
+            near = suggest(name, columns)
+            raise SpecError(f"{caller}: there is no column {name!r} among {list(columns)}.{near}")
+
+
+def require_in_schema(caller: str, names: Iterable[str], schema: Schema) -> None:
+    """Raise `SpecError` if it is known already that one of `names` is not a column."""
+    if not schema.partial:
+        require_columns(caller, names, schema.columns)
+
+
+@step("select")
+class Select(Stage):
+    """See `Dataset.select`."""
+
+    columns: Some[str]
+
+    def validate(self) -> None:
+        require_in_schema(self.name, self.columns, self.data._schema)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        before = self.data._schema
+        kept = {name: before.columns.get(name, UNKNOWN) for name in self.columns}
+        return replace(before, columns=kept, partial=False)
+
+    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
+        sample = self.data._get(row, place, epoch)
+        require_columns(self.name, self.columns, sample.columns)
+        sample.columns = {name: sample.columns[name] for name in self.columns}
+        return sample
+
+
+@step("rename")
+class Rename(Stage):
+    """See `Dataset.rename`. A column keeps its role, unless its new name has one."""
+
+    columns: Mapping[str, str]
+
+    def validate(self) -> None:
+        if not 0 < len(set(self.columns.values())) == len(self.columns):
+            self._refuse("columns", "a dict from old names to new ones, all different")
+        require_in_schema(self.name, self.columns, self.data._schema)
+        self._schema  # noqa: B018 (a chain that cannot work fails here)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        before = self.data._schema
+        # A partial schema only supposes its columns, so one may yet get the name of another.
+        taken = set(self.columns.values()) - set(self.columns) if before.partial else set()
+        columns = {name: spec for name, spec in before.columns.items() if name not in taken}
+        columns = self._renamed({**columns, **{n: columns.get(n, UNKNOWN) for n in self.columns}})
+        return replace(before, columns=columns, roles=_carried(before.roles, self.columns))
+
+    def _old_name(self, name: str) -> str | None:
+        olds = (old for old, new in self.columns.items() if new == name)
+        return next(olds, None if name in self.columns else name)
+
+    def _renamed(self, columns: Mapping[str, V]) -> dict[str, V]:
+        renamed = {self.columns.get(name, name): value for name, value in columns.items()}
+        if len(renamed) != len(columns):
+            taken = [n for n in self.columns.values() if n in columns and n not in self.columns]
+            raise SpecError(f"rename: there is a column {taken[0]!r} already; select() it away")
+        return renamed
+
+    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
+        sample = self.data._get(row, place, epoch)
+        require_columns(self.name, self.columns, sample.columns)
+        sample.columns = self._renamed(sample.columns)
+        sample.roles = _carried(sample.roles, self.columns)
+        return sample
+
+
+@lru_cache(64)
+def _carried(roles: Roles, names: Mapping[str, str]) -> Roles:
+    of = roles.of
+    return roles.declare(
+        {new: of[old] for old, new in names.items() if old in of and new not in of}
+    )

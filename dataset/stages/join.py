@@ -1,0 +1,171 @@
+"""Stages that make one dataset of several."""
+
+import warnings
+from bisect import bisect_right
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, reduce
+from itertools import accumulate
+from typing import Any
+
+from pixelmill.dataset.base import Dataset, Stage, step
+from pixelmill.dataset.digest import digest
+from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.errors import ParameterError, SpecError, brief
+from pixelmill.transforms.params import Some
+from pixelmill.transforms.roles import Roles
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+
+# They say where a sample came from, so of several the first's is kept.
+_BOOKKEEPING = ("index", "path", "padded")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Join(Stage):
+    """A stage that reads `others` besides `data`."""
+
+    others: Some[Dataset]
+
+    def validate(self) -> None:
+        if len({parent._batch_size for parent in self._parents}) > 1:
+            raise ParameterError(f"{self.name}: the batch sizes differ; put batch after it")
+        if len({parent._is_sharded for parent in self._parents}) > 1:
+            raise ParameterError(f"{self.name}: only some are sharded; put shard after it")
+        self._schema  # noqa: B018 (a chain that cannot work fails here)
+
+    def __repr__(self) -> str:
+        return f"{self.data!r}.{self.name}({', '.join(map(repr, self.others))})"
+
+    @property
+    def _parents(self) -> tuple[Dataset, ...]:
+        return self.data, *self.others
+
+    @cached_property
+    def _random_stages(self) -> tuple[Dataset, ...]:
+        return tuple(stage for parent in self._parents for stage in parent._random_stages)
+
+    def _spare_row(self, draw: int) -> int:
+        return draw % len(self)
+
+    def _fingerprint(self) -> str:
+        return digest([self.name, [parent._fingerprint() for parent in self._parents]])
+
+
+@step("concat")
+class Concat(Join):
+    """See `Dataset.concat`."""
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        starts = [0, *accumulate(map(len, self._parents))]
+        named = [names for p in self._parents if (names := list(getattr(p, "classes", ()) or ()))]
+        for names in named[1:]:
+            if any(ours != theirs for ours, theirs in zip(named[0], names, strict=False)):
+                warnings.warn(
+                    f"concat: one label means different classes in {brief(named[0])} and "
+                    f"{brief(names)}. Give the sources the same classes=.",
+                    stacklevel=5,
+                )
+        return starts
+
+    @cached_property
+    def _grain(self) -> int:
+        return 0
+
+    @cached_property
+    def _schema(self) -> Schema:
+        return reduce(_either, (parent._schema for parent in self._parents))
+
+    def _made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
+        number = bisect_right(self._starts, row) - 1
+        return [(self._parents[number], row - self._starts[number])]
+
+    def _get(self, row: int, place: int, epoch: Epoch) -> Sample:
+        ((parent, row),) = self._made_from(row, epoch)
+        return parent._get(row, place, epoch)
+
+
+@step("zip")
+class Zip(Join):
+    """See `Dataset.zip`."""
+
+    def __len__(self) -> int:
+        lengths = [len(parent) for parent in self._parents]
+        if len(set(lengths)) > 1:
+            raise ParameterError(
+                f"zip: the lengths differ: {lengths}. Even them with limit({min(lengths)})."
+            )
+        return lengths[0]
+
+    @cached_property
+    def _grain(self) -> int:
+        return min(parent._grain for parent in self._parents)
+
+    @cached_property
+    def _schema(self) -> Schema:
+        schema = self.data._schema
+        for other in (parent._schema for parent in self.others):
+            if not schema.partial and not other.partial:
+                _require_apart(schema.columns, other.columns)
+            # A partial schema only supposes its columns.
+            sure, less = (other, schema) if schema.partial else (schema, other)
+            columns = {**schema.columns, **less.columns, **sure.columns}
+            roles = _both(schema.roles, other.roles)
+            schema = Schema(columns, roles, schema.partial or other.partial)
+        return schema
+
+    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
+        failures = epoch.rescue.failures.total() if epoch.rescue else 0
+        sample = self.data._get(row, place, epoch)
+        for number, other in enumerate(self.others, 1):
+            part = other._get(row, place, epoch.branch(self, len(self._random_stages), number))
+            _require_apart(sample.columns, part.columns)
+            for name, value in part.columns.items():
+                sample.columns.setdefault(name, value)
+            sample.roles = _both(sample.roles, part.roles)
+        if epoch.rescue and epoch.rescue.failures.total() != failures:
+            return self._get(row, place, epoch)  # every batch must pass over the same samples
+        return sample
+
+
+def _require_apart(ours: Collection[str], theirs: Collection[str]) -> None:
+    if shared := [name for name in theirs if name in ours and name not in _BOOKKEEPING]:
+        raise SpecError(f"zip: both have the columns {shared}; rename() or select() them first")
+
+
+@lru_cache(64)
+def _both(ours: Roles, theirs: Roles) -> Roles:
+    return replace(
+        ours.declare({**theirs.of, **ours.of}),
+        mask_fill=ours.mask_fill or theirs.mask_fill,
+        flip_pairs=ours.flip_pairs or theirs.flip_pairs,
+    )
+
+
+def _either(ours: Schema, theirs: Schema) -> Schema:
+    """Return what is known of a sample that may be of either schema."""
+    partial = ours.partial or theirs.partial
+    if not partial and ours.columns.keys() != theirs.columns.keys():
+        raise SpecError(
+            f"concat: the columns differ: {list(ours.columns)} and {list(theirs.columns)}. "
+            "Make them the same with select() or rename()."
+        )
+    shared = [name for name in ours.columns if name in theirs.columns]
+    columns = {name: _common(ours.columns[name], theirs.columns[name]) for name in shared}
+    return Schema(columns, _both(ours.roles, theirs.roles), partial)
+
+
+def _common(ours: Spec, theirs: Spec) -> Spec:
+    def agreed(one: Any, other: Any) -> Any:
+        return one if one == other else None
+
+    shape, layout = None, agreed(ours.layout, theirs.layout)
+    if ours.shape is not None and theirs.shape is not None:
+        alike = len(ours.shape) == len(theirs.shape) and ours.layout == theirs.layout
+        shape = tuple(map(agreed, ours.shape, theirs.shape)) if alike else None
+    return Spec(shape, agreed(ours.dtype, theirs.dtype), layout, agreed(ours.range, theirs.range))

@@ -1,0 +1,137 @@
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import assert_same, encode, noise, picture
+
+from pixelmill import dataset as ds
+from pixelmill import transforms as T
+
+IMAGES = noise(10, 40, 40, 3)
+
+
+def counted(data, calls):
+    return data.map(lambda label: calls.append(label) or label, "label")
+
+
+def entries(directory):
+    return sorted(directory.rglob("*.sample"))
+
+
+@pytest.fixture(params=["memory", "directory"])
+def where(request, tmp_path):
+    return {"directory": tmp_path / "kept"} if request.param == "directory" else {}
+
+
+def test_work_is_done_once_and_changes_no_pixel(folder, where):
+    calls = []
+    decoded = counted(ds.ImageFolder(folder).map([T.Decode(), T.HWC2CHW()]), calls)
+    augment = [T.RandomResizedCrop(16), T.RandomHorizontalFlip()]
+    cached = ds.Loader(decoded.cache(**where).shuffle().map(augment).batch(5), 2)
+    found = [list(cached), list(cached)]
+    assert len(calls) == 12
+    assert_same(found, [list(decoded.shuffle().map(augment).batch(5).at_epoch(n)) for n in (0, 1)])
+
+
+@pytest.mark.parametrize("batched", [False, True])
+def test_values_come_back_as_they_were_and_cannot_be_changed(where, batched):
+    source = ds.Arrays(
+        image=IMAGES[:2],
+        boxes=[np.zeros((0, 4), "f4"), np.ones((2, 4), "f4")],
+        score=np.float16([np.inf, 1]),
+        raw=[b"", b"\xff"],
+        more=[{"tags": ["a"], 3: (None, 1.5)}] * 2,
+    )
+    source = source.batch(2) if batched else source
+    cached = source.cache(**where)
+    for _ in range(3):
+        assert repr(list(cached)) == repr(list(source))
+        item = cached[-1]
+        item["image"][:] = item["boxes"][-1][:] = 0
+        (item["more"][0] if batched else item["more"])["tags"].append("b")
+        assert_same(cached[-1]["image"], source[-1]["image"])
+
+
+def test_max_bytes(where):
+    calls = []
+    data = counted(ds.Arrays(image=IMAGES, label=range(10)), calls).cache(25_000, **where)
+    list(data)
+    assert_same(np.stack([sample["image"] for sample in data]), IMAGES)
+    assert 15 <= len(calls) <= 17
+    if where:
+        assert sum(path.stat().st_size for path in where["directory"].rglob("*")) <= 25_000 + 8192
+
+
+def test_a_directory_outlives_the_dataset_and_notices_changes(folder, tmp_path):
+    def run(size=8, offset=0):
+        calls = []
+        data = counted(ds.ImageFolder(folder), calls).map([T.Decode(), T.Resize(size)])
+        data = data.map(lambda index: index + offset, "index")
+        found, made = list(data.cache(directory=tmp_path / "kept")), len(calls)
+        assert_same(found, list(data))
+        return made
+
+    assert [run(), run()] == [12, 0]
+    (folder / "cat" / "05.jpg").write_bytes(encode(picture(30, 30)))
+    assert [run(), run()] == [1, 0]
+    first, second, third, *_ = entries(tmp_path / "kept")
+    first.write_bytes(b"")
+    second.write_bytes(second.read_bytes()[:-1])
+    third.write_bytes(third.read_bytes()[:-9] + b"different")
+    assert [run(), run()] == [3, 0]
+    assert [run(size=9), run(offset=1), run()] == [12, 12, 0]
+    (folder / "bird" / "00.jpg").rename(folder / "dog" / "00.jpg")
+    assert run() == 12
+
+
+def test_changed_arrays_are_noticed(tmp_path):
+    values = np.zeros(100)
+    list(ds.Arrays(n=values).cache(directory=tmp_path))
+    values[1] = 5
+    assert ds.Arrays(n=values).cache(directory=tmp_path)[1] == {"n": 5}
+
+
+def test_ranks_do_not_get_each_others_samples(tmp_path):
+    for rank in (0, 1, 0, 1):
+        data = ds.Arrays(n=range(4)).shard(rank, 2).cache(directory=tmp_path)
+        assert [sample["n"] for sample in data] == [rank, rank + 2]
+
+
+def test_a_directory_takes_no_objects(tmp_path):
+    with pytest.raises(T.SpecError, match="'image' holds a Image"):
+        ds.Arrays(image=[Image.new("L", (2, 2))]).cache(directory=tmp_path)[0]
+
+
+WRITER = """
+import os, signal, sys
+import numpy as np
+from pixelmill import dataset as ds
+made = []
+def make(n):
+    made.append(n)
+    if len(made) == int(os.environ["DIE_AT"]):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return np.full(50_000, n)
+data = ds.Arrays(n=range(60)).map(make, "n").cache(directory=sys.argv[1]).batch(6)
+assert (np.concatenate([b["n"] for b in ds.Loader(data, 3)]).T == np.arange(60)).all()
+print(len(made))
+"""
+
+
+def test_a_directory_survives_a_kill_and_writers_side_by_side(tmp_path):
+    def start(die_at):
+        command, variables = [sys.executable, "-c", WRITER, tmp_path], {"DIE_AT": str(die_at)}
+        return subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE)
+
+    def finish(process):
+        return process.communicate(timeout=60)[0], process.returncode
+
+    assert finish(start(20))[1] == -signal.SIGKILL
+    for printed, status in [finish(process) for process in (start(0), start(0))]:
+        assert status == 0
+        assert int(printed) < 50
+    assert len(entries(tmp_path)) == 60

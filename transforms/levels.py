@@ -56,7 +56,8 @@ def as_floats(image: Array) -> Array:
 def clipped(values: Array, like: Array) -> Array:
     """Return floats, which are overwritten, between black and white in the dtype of `like`."""
     np.minimum(values, white_in(like), out=values)
-    return np.maximum(values, 0, out=values).astype(like.dtype, copy=False)
+    np.maximum(values, 0, out=values)
+    return values.astype(like.dtype, copy=False)
 
 
 def blend(base: Any, image: Array, factor: float) -> Array:
@@ -77,7 +78,7 @@ def grey(image: Array, *, opencv: bool = False) -> Array:
         return image
     if image.dtype == np.uint8:
         luma = np.empty((*image.shape[:2], 1), np.uint8)
-        (kernels.color.opencv_grey if opencv else kernels.color.grey)(image.ravel(), luma.ravel())
+        kernels.color.grey(image.ravel(), opencv, luma.ravel())
         return luma
     values = as_floats(image)
     red, green, blue = np.split(values, 3, axis=2)
@@ -92,7 +93,7 @@ def rounded(values: Array, dtype: Any) -> Array:
 def pick_channels(image: Array, order: Any) -> Array:
     """Return an HWC image made of the channels numbered in `order`."""
     if image.dtype != np.uint8 or len(order) != 3 or image.shape[2] not in (1, 3):
-        return image.take(order, axis=2)
+        return np.asarray(image.take(order, axis=2))
     out = np.empty((*image.shape[:2], 3), np.uint8)
     if image.shape[2] == 1:
         kernels.color.triple(image.ravel(), out.ravel())

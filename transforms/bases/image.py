@@ -69,11 +69,9 @@ class ToneOp(Photometric, ValueOp):
     """A `ValueOp` that keeps the dtype, and takes its values to run from black to white."""
 
     def output_spec(self, spec: Spec) -> Spec:
-        if self._channels:
-            return super().output_spec(spec)
-        spec.require_numbers()
-        self._require(None, spec.dtype and np.dtype(spec.dtype))
-        return self._with_range(spec)
+        image = super().output_spec(spec)
+        # Unless channels matter, the layout of a bare array is left for a later op to state.
+        return image if self._channels else spec.replace(range=image.range)
 
     def _view(self, sample: Sample, name: str) -> View:
         view = sample.view(name) if self._channels else sample.peek(name)

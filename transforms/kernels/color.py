@@ -6,19 +6,20 @@ import numpy as np
 from numpy import float32, float64, int32, uint8, uint16, uint32
 from numpy.typing import NDArray
 
-from pixelmill.transforms.kernels.jit import FLOAT, INT, inner, kernel, reads, writes
+from pixelmill.transforms.kernels.jit import BOOL, FLOAT, INT, inner, kernel, reads, writes
 
 Bytes = NDArray[np.uint8]
+Words = NDArray[np.uint32]
 _IN, _OUT = reads(uint8, 1), writes(uint8, 1)
+# The weights of red, green and blue in grey, as 65536ths.
+_PILLOW, _OPENCV = (19595, 38470, 7471), (19596, 38470, 7470)
 
 
 @inner
-def _luma(image: Bytes, i: int, red: int = 19595, green: int = 38470, blue: int = 7471) -> Any:
-    # The weights are 65536ths. Taken a byte at a time, their sums fit 16-bit vector lanes.
-    r, g, b = image[3 * i], image[3 * i + 1], image[3 * i + 2]
-    high = uint16(r * (red >> 8) + g * (green >> 8) + b * (blue >> 8))
-    low = uint16(r * (red & 255) + g * (green & 255) + b * (blue & 255))
-    return uint8(uint16(high + 128 + (low >> 8)) >> 8)
+def _luma(red: Any, green: Any, blue: Any, weights: tuple[int, int, int]) -> Any:
+    """Return the grey of the lowest bytes of three numbers."""
+    weighted = (red & 255) * weights[0] + (green & 255) * weights[1] + (blue & 255) * weights[2]
+    return uint32(uint32(weighted + 32768) >> 16)
 
 
 @inner
@@ -28,18 +29,27 @@ def _blend(base: Any, value: Any, factor: Any) -> Any:
     return uint8(int32(mixed if mixed < float32(255) else float32(255)))
 
 
-@kernel(_IN, _OUT)
-def grey(image: Bytes, out: Bytes) -> None:
-    """Write the luma of each RGB pixel."""
-    for i in range(len(out)):
-        out[i] = _luma(image, i)
+@inner
+def _grey(image: Bytes, words: Words, by: tuple[int, int, int], out: Bytes, greys: Words) -> None:
+    # Four pixels are three little-endian words, which vectors pull apart faster than bytes.
+    for i in range(len(greys)):
+        x, y, z = words[3 * i], words[3 * i + 1], words[3 * i + 2]
+        first, second = _luma(x, x >> 8, x >> 16, by), _luma(x >> 24, y, y >> 8, by)
+        third, fourth = _luma(y >> 16, y >> 24, z, by), _luma(z >> 8, z >> 16, z >> 24, by)
+        greys[i] = first | second << 8 | third << 16 | fourth << 24
+    for i in range(4 * len(greys), len(out)):
+        out[i] = _luma(image[3 * i], image[3 * i + 1], image[3 * i + 2], by)
 
 
-@kernel(_IN, _OUT)
-def opencv_grey(image: Bytes, out: Bytes) -> None:
-    """Like `grey`, with the weights rounded to 15 bits as OpenCV has them."""
-    for i in range(len(out)):
-        out[i] = _luma(image, i, 19596, 38470, 7470)
+@kernel(_IN, BOOL, _OUT)
+def grey(image: Bytes, opencv: bool, out: Bytes) -> None:
+    """Write the luma of each RGB pixel, with Pillow's rounding or OpenCV's."""
+    whole = len(out) // 4 * 4
+    words, greys = image[: 3 * whole].view(uint32), out[:whole].view(uint32)
+    if opencv:  # two calls, so that each loop is compiled with its weights as constants
+        _grey(image, words, _OPENCV, out, greys)
+    else:
+        _grey(image, words, _PILLOW, out, greys)
 
 
 @kernel(_IN)
@@ -56,8 +66,8 @@ def saturate(image: Bytes, factor: float, out: Bytes) -> None:
     """Blend each RGB pixel with its luma."""
     share = float32(factor)
     for i in range(len(image) // 3):
-        luma = int32(_luma(image, i))
         red, green, blue = image[3 * i], image[3 * i + 1], image[3 * i + 2]
+        luma = int32(_luma(red, green, blue, _PILLOW))
         out[3 * i] = _blend(luma, red, share)
         out[3 * i + 1] = _blend(luma, green, share)
         out[3 * i + 2] = _blend(luma, blue, share)

@@ -122,9 +122,10 @@ class NormalizePad(Operation):
         return out
 
     def _run(self, sample: Sample, rng: Rng) -> None:
-        self._normalize._run(sample, rng)
         for name in sample.subjects():
-            map_frames(sample.view(name), lambda image: self.apply(image, rng))
+            view = self._normalize._view(sample, name)
+            self._normalize._map(view, rng)
+            map_frames(view, lambda image: self.apply(image, rng))
 
 
 @register("Rescale")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 from pixelmill.transforms.errors import SpecError
@@ -15,6 +14,7 @@ from pixelmill.transforms.runner import Step, TensorOp
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.trace import Trace
 
 
 @register("Pipeline")
@@ -35,6 +35,9 @@ class Pipeline(Operation):
     check_ranges: bool = True
 
     def validate(self) -> None:
+        paired = [number for pair in self.flip_pairs or () for number in pair]
+        if len(set(paired)) != len(paired):
+            self._refuse("flip_pairs", "pairs in which no keypoint comes twice")
         self._infer_columns(Schema.of(None))
 
     @property
@@ -67,6 +70,10 @@ class Pipeline(Operation):
         start = Schema.of(spec)
         return explain(start, list(self._walk(start)))
 
+    def trace(self, x: Any = None, /, seed: int | None = None, **columns: Any) -> Trace:
+        """Run as a call does, and keep each step's draws and result, and the way back."""
+        return Trace(self, x, seed, columns)
+
     @property
     def _vectorized(self) -> bool:
         return not self.roles and all(op._vectorized for op in self.ops)
@@ -97,16 +104,11 @@ class Pipeline(Operation):
         return steps
 
 
-@lru_cache(64)
-def _merge(roles: Roles, of: Any, mask_fill: float, flip_pairs: Any) -> Roles:
-    roles = roles.declare(of or {})
-    return replace(
-        roles, mask_fill=mask_fill or roles.mask_fill, flip_pairs=flip_pairs or roles.flip_pairs
-    )
-
-
 def _declared(pipeline: Pipeline, roles: Roles) -> Roles:
-    return _merge(roles, pipeline.roles, pipeline.mask_fill, pipeline.flip_pairs)
+    return roles.declare(pipeline.roles or {}).vary(
+        mask_fill=pipeline.mask_fill or roles.mask_fill,
+        flip_pairs=pipeline.flip_pairs or roles.flip_pairs,
+    )
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """What each column of a sample means to an op."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Literal
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
+from typing import Any, Literal, NamedTuple
 
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.params import FrozenDict
@@ -12,6 +12,8 @@ Role = Literal["image", "mask", "boxes", "masks", "keypoints", "instance"]
 
 # Columns with these roles have one entry for each object in the image.
 PER_INSTANCE = ("boxes", "masks", "keypoints", "instance")
+# Columns with these roles say where things are, so they move with the image.
+SPATIAL = ("mask", "masks", "boxes", "keypoints")
 
 _USUAL = FrozenDict(
     image="image",
@@ -26,6 +28,19 @@ _USUAL = FrozenDict(
 )
 
 
+class BoxFormat(NamedTuple):
+    """What the four numbers of a box are, and whether they are shares of the image's sides."""
+
+    order: str = "xyxy"
+    normalized: bool = False
+
+    def __str__(self) -> str:
+        return "normalized " * self.normalized + self.order
+
+
+CORNERS = BoxFormat()
+
+
 @dataclass(frozen=True)
 class Roles:
     """The role of each column. Once a pipeline declares one, it stays with the sample."""
@@ -35,6 +50,33 @@ class Roles:
     flip_pairs: Sequence[Sequence[int]] | None = None
     # Columns that ops act on in place of the images, because a map named them.
     chosen: tuple[str, ...] = ()
+    # Set when a map named boxes without their labels: to drop a row would put them out of step.
+    keeps_rows: bool = False
+    # What steps have said of the boxes and done to them. Until one says, they are `CORNERS`.
+    box_format: BoxFormat | None = field(default=None, compare=False)
+    boxes_moved: bool = field(default=False, compare=False)
+
+    @cached_property
+    def spatial(self) -> frozenset[str]:
+        """The names of the columns that move with the image."""
+        return frozenset(self.named(self.of, *SPATIAL))
+
+    @cached_property
+    def with_moved_boxes(self) -> "Roles":
+        """These roles after a geometric op."""
+        return self.vary(box_format=CORNERS, boxes_moved=True)
+
+    def vary(self, **changes: Any) -> "Roles":
+        """Return these roles with changes. Each result is kept, as every sample asks for it."""
+        same = all(getattr(self, key) == value for key, value in changes.items())
+        return self if same else self._variants(**changes)
+
+    @cached_property
+    def _variants(self) -> Callable[..., "Roles"]:
+        return lru_cache(64)(partial(replace, self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}
 
     @cached_property
     def _subjects(self) -> tuple[str, ...]:
@@ -50,18 +92,32 @@ class Roles:
             )
         return found
 
+    def framing(self, columns: Collection[str]) -> list[str]:
+        """Return the columns whose size is the sample's: its images or, with none, its masks."""
+        found = [name for name in self._subjects if name in columns and name not in self.spatial]
+        found = found or self.named(columns, "mask", "masks")
+        if not found and self.chosen:
+            raise SpecError(f"needs the image too, for its size; got only {list(columns)}")
+        return found or self.subjects(columns)
+
+    def boxes(self, columns: Collection[str]) -> list[str]:
+        """Return the columns of boxes. The first decides which instances stay."""
+        return [name for name in self.of if name in columns and self.of[name] == "boxes"]
+
     def named(self, columns: Collection[str], *roles: str) -> list[str]:
         """Return those of `columns` that have one of `roles`."""
         return [name for name in columns if self.of.get(name) in roles]
 
     def declare(self, roles: Mapping[str, str]) -> "Roles":
         """Return these roles with more."""
-        return replace(self, of=FrozenDict({**self.of, **roles}))
+        return self.vary(of=FrozenDict({**self.of, **roles})) if roles else self
 
     def focus(self, columns: Sequence[str]) -> "Roles":
         """Return the roles for an op that is mapped over `columns` alone."""
         roles = self.declare({name: "image" for name in columns if name not in self.of})
-        return roles if roles.named(columns, "image") else replace(roles, chosen=tuple(columns))
+        if self.named(columns, "boxes") and not self.named(columns, "instance"):
+            roles = roles.vary(keeps_rows=True)
+        return roles if roles.named(columns, "image") else roles.vary(chosen=tuple(columns))
 
 
 USUAL_ROLES = Roles()

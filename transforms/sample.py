@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pixelmill.transforms.codecs import File, from_pillow
+from pixelmill.transforms.codecs.mask import AS_STORED, decode_mask
 from pixelmill.transforms.errors import DataError, MisfitError, SpecError
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.spec import ENCODED, UNKNOWN, Layout, Spec
@@ -22,7 +23,7 @@ class Sample:
     It holds a whole batch when `count` is set: then each column has one entry for each sample.
     """
 
-    __slots__ = ("columns", "count", "index", "path", "places", "roles")
+    __slots__ = ("columns", "count", "history", "index", "path", "places", "roles", "visible")
 
     def __init__(
         self,
@@ -40,6 +41,10 @@ class Sample:
         self.path = path
         # In a batch, each sample's place in the epoch, which keys its draws.
         self.places: Any = None
+        # The boxes as the last op left them, and the share of each that clipping has spared.
+        self.visible: tuple[Any, Any] | None = None
+        # If it is a list, ops add to it what they do to coordinates.
+        self.history: list[Any] | None = None
 
     def subjects(self) -> list[str]:
         """Return the columns that an op acts on."""
@@ -60,7 +65,8 @@ class Sample:
             value = value.array()
         declared = is_pillow(value)
         if declared:
-            value, layout = from_pillow(value), "HWC"
+            is_mask = self.roles.of.get(name) == "mask"
+            value, layout = decode_mask(value, AS_STORED) if is_mask else from_pillow(value), "HWC"
         rank = np.ndim(value) - (self.count is not None) if isinstance(value, np.ndarray) else 0
         if rank < 2 or value.dtype.kind not in "buif" or not value.size:
             self._refuse(value)

@@ -15,6 +15,9 @@ class CombiningOp(Operation):
 
     _drawing_method = "_combine"
 
+    # Every check of `check_op` calls the op on one sample.
+    exempt_from = ("input", "seed", "spec", "json", "pickle", "fusion", "batch")
+
     def _combine(self, samples: list[Sample], rng: Rng) -> Sample:
         """Return the sample made of `samples`, which are the op's own to change."""
         raise NotImplementedError

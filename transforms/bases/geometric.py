@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+from pixelmill.transforms import annotation_specs, annotations
+from pixelmill.transforms.coordinates import Moved
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Move, size_after
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import NO_DRAWS, Rng
 from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
-from pixelmill.transforms.view import fill_values
+from pixelmill.transforms.view import View, fill_values
 
 Size = tuple[int | None, int | None]
 
 
 class GeometricOp(Operation):
-    """An op that is a list of moves. Write `moves`; shapes, every dtype and fusion follow."""
+    """An op that is a list of moves. Write `moves`; shapes, annotations and fusion follow."""
 
     _drawing_method = "moves"
     _lazy = True
@@ -46,10 +49,23 @@ class GeometricOp(Operation):
     def _vectorized(self) -> bool:
         return self.draws_arrays or not self.is_random
 
+    def _infer_columns(self, schema: Schema) -> Schema:
+        roles = schema.roles
+        framing = roles.framing(schema.columns)
+        images = {
+            name: self.infer(schema.columns[name]) for name in framing if name not in roles.spatial
+        }
+        before = annotation_specs.frame(schema, framing[0])
+        after = images.get(framing[0]) or self.infer(before)
+        return annotation_specs.moved(schema, before, after).update(images)
+
     def _run(self, sample: Sample, rng: Rng) -> None:
-        views = [sample.view(name) for name in sample.subjects()]
-        height, width = views[0].height, views[0].width
-        moves = self.moves(height, width, rng)
+        views, height, width = annotations.frame(sample)
+        self._move(sample, views, Moved(self.name, self.moves(height, width, rng), height, width))
+
+    def _move(self, sample: Sample, views: list[View], step: Moved) -> None:
+        """Apply a step's moves to the images, which are `views`, and to all that follows them."""
+        _, moves, height, width = step
         for view in views:
             if view.height != height or view.width != width:
                 raise SpecError(
@@ -58,6 +74,10 @@ class GeometricOp(Operation):
                 )
             for move in moves:
                 view.move(move)
+        if not sample.roles.spatial.isdisjoint(sample.columns):
+            annotations.follow(sample, step, len(views[0].frames) if views else 0)
+        if sample.history is not None:
+            sample.history.append(step)
 
 
 def height_and_width(size: int | Sequence[int]) -> tuple[int, int]:

@@ -2,16 +2,18 @@
 
 from dataclasses import KW_ONLY
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from pixelmill.transforms import codecs
+from pixelmill.transforms import annotation_specs, annotations, codecs
+from pixelmill.transforms.codecs.mask import decode_mask
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.params import Between, PositiveInt
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import ENCODED_TYPES, Sample, is_pillow, spec_of
+from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View
 
@@ -25,6 +27,7 @@ class Decode(Operation):
     `mode="gray"` gives one channel, and `"unchanged"` keeps the file's depth and bands.
     `exif=False` keeps the stored orientation. Alpha is dropped, unless `background` gives a colour
     to blend it on. A file that declares more than `max_pixels` is refused unread.
+    A mask's file is decoded with its image, to the class numbers that it stores.
     """
 
     mode: Literal["rgb", "gray", "unchanged"] = "rgb"
@@ -58,8 +61,33 @@ class Decode(Operation):
     def _request(self) -> codecs.Request:
         return codecs.Request(self.mode, self.exif, self.background, self.max_pixels)
 
+    def _infer_columns(self, schema: Schema) -> Schema:
+        images = (n for n in schema.roles.framing(schema.columns) if n not in schema.roles.spatial)
+        schema = schema.update({name: self.infer(schema.columns[name]) for name in images})
+        return annotation_specs.decoded(schema)
+
     def _run(self, sample: Sample, rng: Rng) -> None:
-        for name in sample.subjects():
+        spatial = sample.roles.spatial
+        if spatial.isdisjoint(sample.columns):
+            self._decode_images(sample, sample.subjects())
+            return
+        images = [name for name in sample.roles.framing(sample.columns) if name not in spatial]
+        self._decode_images(sample, images)
+        for name in sample.roles.named(sample.columns, "mask", "masks"):
+            sample.columns[name] = self._decode_mask(sample.columns[name])
+            if images:
+                image = sample.view(images[0])
+                annotations.mask_view(sample, name, (image.height, image.width), len(image.frames))
+
+    def _decode_mask(self, value: Any) -> Any:
+        if isinstance(value, ENCODED_TYPES) or is_pillow(value):
+            return View.of(decode_mask(value, self._request), "HW", owned=True)
+        if isinstance(value, list) and value and isinstance(value[0], ENCODED_TYPES):
+            return [decode_mask(file, self._request) for file in value]
+        return value
+
+    def _decode_images(self, sample: Sample, names: list[str]) -> None:
+        for name in names:
             value = sample.columns[name]
             if isinstance(value, ENCODED_TYPES) or is_pillow(value):
                 sample.columns[name] = View(codecs.decode(value, self._request))

@@ -1,0 +1,65 @@
+"""From a mask's file to the numbers it stores, which a photo's decoding would turn into colours."""
+
+import os
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from pixelmill.transforms.codecs import deep
+from pixelmill.transforms.codecs.file import File
+from pixelmill.transforms.codecs.pixels import Array, Request, finish
+from pixelmill.transforms.errors import DataError
+
+AS_STORED = Request("unchanged", exif=False)
+
+
+def decode_mask(value: Any, request: Request) -> Array:
+    """Return a file or Pillow image as (H, W) class numbers: a palette's indices, or its greys."""
+    request = Request("unchanged", request.exif, None, request.max_pixels)
+    if isinstance(value, PurePath):
+        value = File(os.fspath(value))
+    path = value.path if isinstance(value, File) else None
+    try:
+        data = value.read() if isinstance(value, File) else value
+        if isinstance(data, bytes | bytearray | memoryview):
+            return _one_channel(_from_file(bytes(data), request))
+        return _one_channel(_from_image(data, request))
+    except DataError as error:
+        raise DataError(f"cannot read the mask: {error.cause}", path=path) from error
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:  # on damaged files, decoders raise nearly anything
+        raise DataError(f"the mask is truncated or damaged: {error}", path=path) from error
+
+
+def _from_file(data: bytes, request: Request) -> Array:
+    from pixelmill.transforms.codecs import pillow
+
+    if data.startswith(deep.TIFF_STARTS) and (found := deep.read_tiff(data, request)):
+        return finish(*found, request)
+    with pillow.open_image(data, request) as image:
+        if deep.is_16_bit_colour_png(data):
+            return pillow.decode_file(data, request)
+        return _from_image(image, request)
+
+
+def _from_image(image: Any, request: Request) -> Array:
+    from pixelmill.transforms.codecs import pillow
+
+    if image.mode not in ("P", "PA", "1"):
+        return pillow.decode_image(image, request)
+    indices = np.asarray(image)
+    if image.mode == "1":
+        indices = (indices != 0).astype(np.uint8)
+    return finish(np.atleast_3d(indices), pillow._orientation(image), request)
+
+
+def _one_channel(pixels: Array) -> Array:
+    channels = pixels.shape[2]
+    if channels > 4 or (channels > 2 and (pixels[..., 1:3] != pixels[..., :1]).any()):
+        raise DataError(
+            f"it has {channels} channels that differ, so it holds colours and not class numbers. "
+            "Save it as a palette or grey PNG, or map its colours to numbers with a function."
+        )
+    return np.ascontiguousarray(pixels[..., 0])

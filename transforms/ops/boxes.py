@@ -1,0 +1,263 @@
+"""Ops that look at the boxes."""
+
+from dataclasses import KW_ONLY, replace
+from typing import Annotated, Literal
+
+import numpy as np
+
+from pixelmill.transforms import annotation_specs, annotations, coordinates
+from pixelmill.transforms.bases.geometric import GeometricOp
+from pixelmill.transforms.coordinates import Converted, Moved
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.moves import Scale, Window
+from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.params import (
+    Between,
+    NonNegative,
+    Positive,
+    PositiveInt,
+    Probability,
+    Some,
+)
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.roles import CORNERS, BoxFormat, Roles
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import Array, View
+
+Order = Literal["xyxy", "xywh", "cxcywh"]
+Share = Annotated[float, Between(0, 1, strict=True)]
+
+
+def _with_boxes(schema: Schema) -> Schema:
+    """Return the schema once an op has read the boxes, which must be there, beside pixels."""
+    roles = schema.roles
+    names = roles.boxes(schema.columns)
+    if not (names or schema.partial):
+        raise SpecError(annotations.no_boxes(list(schema.columns)))
+    annotation_specs.check_corners(roles)
+    annotation_specs.frame(schema, roles.framing(schema.columns)[0])
+    return schema.update(
+        {
+            name: annotation_specs.coordinates(name, "boxes", schema.columns[name])
+            for name in names[:1]
+        }
+    )
+
+
+@register("ConvertBoundingBoxFormat")
+class ConvertBoundingBoxFormat(Operation):
+    """Write the boxes in `format`: in pixels or, if `normalized`, as shares of the image's sides.
+
+    Other ops take "xyxy" in pixels. To bring in boxes of another kind, start with this op and say
+    what they are in `old_format` and `old_normalized`. A sample without boxes passes through.
+    """
+
+    format: Order
+    _: KW_ONLY
+    normalized: bool = False
+    old_format: Order | None = None
+    old_normalized: bool = False
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return spec
+
+    def _formats(self, roles: Roles) -> tuple[BoxFormat, BoxFormat]:
+        old = roles.box_format or CORNERS
+        if self.old_format or self.old_normalized:
+            old = BoxFormat(self.old_format or "xyxy", self.old_normalized)
+            if roles.box_format not in (None, old):
+                raise SpecError(
+                    f"is told that the boxes are {old}, but an earlier step has left them as "
+                    f"{roles.box_format}. Convert them before any op that moves pixels."
+                )
+        return old, BoxFormat(self.format, self.normalized)
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        old, new = self._formats(schema.roles)
+        if old.normalized != new.normalized:
+            annotation_specs.frame(schema, schema.roles.framing(schema.columns)[0])
+        names = schema.roles.boxes(schema.columns)
+        boxes = {n: annotation_specs.coordinates(n, "boxes", schema.columns[n]) for n in names}
+        return replace(schema.update(boxes), roles=schema.roles.vary(box_format=new))
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        old, new = self._formats(sample.roles)
+        size = annotations.frame(sample)[1:] if old.normalized != new.normalized else None
+        change = Converted(old, new, size)
+        for name in sample.roles.boxes(sample.columns):
+            boxes = annotations.numbers(name, "boxes", sample.columns[name])
+            if old.normalized and (boxes > 2).any():
+                raise SpecError(f"{name!r} holds {boxes.max():g}, so it is in pixels, not {old}")
+            sample.columns[name] = coordinates.convert(boxes, change).astype(np.float32)
+        sample.roles = sample.roles.vary(box_format=new)
+        if sample.history is not None:
+            sample.history.append(change)
+
+
+@register("SanitizeBoundingBoxes")
+class SanitizeBoundingBoxes(Operation):
+    """Drop each instance whose box is too small, reaches beyond the image, or is mostly cut off.
+
+    `min_size` is in pixels, for either side. `min_visibility` is the least share of a box that the
+    steps before must have left in the image. Roles say which columns go with a box, so
+    `labels_getter`, torchvision's way to say it, changes nothing.
+    """
+
+    min_size: NonNegative = 1.0
+    min_area: NonNegative = 1.0
+    labels_getter: Literal["default"] | None = "default"
+    _: KW_ONLY
+    min_visibility: Probability = 0.0
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return spec
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        if schema.roles.keeps_rows:
+            raise SpecError("drops whole instances. Map it without columns=, or name the labels.")
+        return annotation_specs.thinned(_with_boxes(schema))
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        boxes = annotations.read_boxes(sample)
+        _, height, width = annotations.frame(sample)
+        sample.columns[sample.roles.boxes(sample.columns)[0]] = boxes = boxes.astype(np.float32)
+        sides = boxes[:, 2:] - boxes[:, :2]
+        wanted = ((sides >= self.min_size) & (sides > 0)).all(1)
+        wanted &= coordinates.areas(boxes) >= self.min_area
+        wanted &= (boxes == coordinates.clip(boxes, height, width)).all(1)
+        if self.min_visibility:
+            shares = annotations.visible_shares(sample, boxes)
+            if np.isnan(shares).any():
+                raise SpecError(
+                    "cannot tell how much of each box was cut off. Put it right after the "
+                    "geometric ops: before batch(), cache() and anything that rewrites the boxes."
+                )
+            wanted &= shares >= self.min_visibility - 1e-6
+        annotations.keep(sample, wanted)
+
+
+@register("RandomIoUCrop")
+class RandomIoUCrop(GeometricOp):
+    """Crop as SSD does, and drop the instances whose box has its centre outside the crop.
+
+    It draws a least overlap from `sampler_options`, where 1 means no crop, then tries `trials`
+    crops for one that overlaps some box that much. A sample with no instances is not cropped.
+    """
+
+    min_scale: Share = 0.3
+    max_scale: Share = 1.0
+    min_aspect_ratio: Positive = 0.5
+    max_aspect_ratio: Positive = 2.0
+    sampler_options: Some[NonNegative] | None = None
+    trials: PositiveInt = 40
+
+    _drawing_method = "_run"
+    _lazy = False
+
+    def validate(self) -> None:
+        if self.max_scale < self.min_scale:
+            self._refuse("max_scale", f"at least min_scale, which is {self.min_scale}")
+        if self.max_aspect_ratio < self.min_aspect_ratio:
+            self._refuse("max_aspect_ratio", f"at least {self.min_aspect_ratio}, the minimum")
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        return super()._infer_columns(_with_boxes(schema))
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        views, height, width = annotations.frame(sample)
+        boxes = annotations.read_boxes(sample)
+        window = Window(0, 0, height, width)
+        # The rounds are bounded, since there may be no crop that any of the options allows.
+        for _ in range(50 if len(boxes) else 0):
+            overlap = rng.choice(self.sampler_options or (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0))
+            if overlap >= 1:
+                break
+            if found := self._try_crops(boxes, (width, height), overlap, rng):
+                window, centred = found
+                sample.columns[sample.roles.boxes(sample.columns)[0]] = boxes
+                annotations.keep(sample, centred)
+                break
+        self._move(sample, views, Moved(self.name, [window], height, width))
+
+    def _try_crops(
+        self, boxes: Array, size: tuple[int, int], overlap: float, rng: Rng
+    ) -> tuple[Window, Array] | None:
+        """Return the first crop that will do, and which boxes have their centre in it."""
+        sides = np.floor(rng.uniform(self.min_scale, self.max_scale, (self.trials, 1, 2)) * size)
+        low = np.floor(rng.random(sides.shape) * (size - sides))
+        high = low + sides
+        centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+        centred = ((low < centres) & (centres < high)).all(2)
+        common = (np.minimum(high, boxes[:, 2:]) - np.maximum(low, boxes[:, :2])).prod(2)
+        union = sides.prod(2) + coordinates.areas(boxes) - common
+        ratios = sides[:, 0, 0] / np.maximum(sides[:, 0, 1], 1)
+        fits = (centred & (common >= overlap * union)).any(1)
+        fits &= (self.min_aspect_ratio <= ratios) & (ratios <= self.max_aspect_ratio)
+        if not fits.any():
+            return None
+        first = fits.argmax()
+        (left, top), (width, height) = low[first, 0], sides[first, 0]
+        return Window(int(top), int(left), int(height), int(width)), centred[first]
+
+
+@register("BoundingBoxAugment")
+class BoundingBoxAugment(Operation):
+    """Run `transform` on the pixels inside each box, with probability `ratio` for each.
+
+    A result of another size is resized to fit. The boxes stay as they are.
+    """
+
+    transform: Operation
+    ratio: Probability = 0.3
+
+    @property
+    def is_random(self) -> bool:
+        return 0 < self.ratio < 1 or self.transform.is_random
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = spec.as_image()
+        after = self.transform.infer(spec.replace(height=None, width=None))
+        if after.shape is not None:
+            _check_fit(spec, after)
+        return spec
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        _with_boxes(schema)
+        return super()._infer_columns(schema)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        views, height, width = annotations.frame(sample)
+        boxes = coordinates.clip(annotations.read_boxes(sample), height, width)
+        for view in views:
+            pixels = view.pixels()
+            view.replace(pixels if view.owned else pixels.copy())
+        for box in boxes[np.isfinite(boxes).all(1)]:
+            chance, key = (rng.random(), rng.bits()) if self.is_random else (0, 0)
+            # As in MindSpore, the corner and the sides are rounded down apart.
+            left, top, columns, rows = map(int, (*box[:2], *(box[2:] - box[:2] + 1e-3)))
+            if chance < self.ratio and rows > 0 and columns > 0:
+                for view in views:
+                    self._augment(sample, view, Window(top, left, rows, columns), key)
+
+    def _augment(self, sample: Sample, view: View, box: Window, key: int) -> None:
+        region = view.pixels()[:, box.top : box.top + box.height, box.left : box.left + box.width]
+        patch = Sample({"image": View(region.copy(), view.layout, view.frames)})
+        patch.index, patch.path, patch.history = sample.index, sample.path, []
+        result = self.transform._built._run(patch, key).view("image", view.layout)
+        stranded = sample.roles.named(sample.columns, "mask", "masks", "keypoints")
+        if patch.history and stranded:
+            raise SpecError(
+                f"{patch.history[0].name} moves pixels inside a box, where {stranded} cannot "
+                "follow them. Use an op that changes only values, or leave those columns out."
+            )
+        _check_fit(view.spec(), result.spec())
+        result.move(Scale(*region.shape[1:3]))
+        region[...] = result.pixels()
+
+
+def _check_fit(image: Spec, patch: Spec) -> None:
+    facts = zip((image.dtype, image.channels), (patch.dtype, patch.channels), strict=True)
+    if any(ours and theirs and ours != theirs for ours, theirs in facts):
+        raise SpecError(f"its transform must keep the dtype and channels of {image}; got {patch}")

@@ -137,7 +137,7 @@ def move_keypoints(
             )
         if coordinates.mirrors(step):
             points[:, left], points[:, right] = points[:, right], points[:, left]
-    return points.astype(np.float32)
+    return points.astype(np.float32, order="C")
 
 
 def read_boxes(sample: Sample) -> Array:
@@ -225,4 +225,4 @@ def _move_and_clip(name: str, boxes: Array, step: Moved) -> tuple[Array, Array]:
         whole = coordinates.move_boxes(boxes, move, *before)
         boxes = coordinates.clip(whole, *after)
         spared *= coordinates.areas(boxes) / np.maximum(coordinates.areas(whole), 1e-300)
-    return boxes.astype(np.float32), spared
+    return boxes.astype(np.float32, order="C"), spared

@@ -122,7 +122,7 @@ class Trace:
         pairs = self._roles.flip_pairs
         for step in way if points.size else ():
             points = annotations.move_keypoints("keypoints", points, step, pairs, hide=False)
-        return points.astype(np.float32)
+        return points.astype(np.float32, order="C")
 
     def _watch(self, op: Operation, sample: Sample, rng: Rng) -> None:
         draws: dict[int, Draw] = {}
@@ -216,7 +216,7 @@ def _invert_boxes(value: Any, way: list[Moved | Converted]) -> Array:
             boxes = coordinates.move_boxes(boxes, move, *before)
         if step is last:
             boxes = coordinates.clip(boxes, *step.size_after)
-    return boxes.astype(np.float32)
+    return boxes.astype(np.float32, order="C")
 
 
 def _invert_masks(role: str, value: Any, way: list[Moved], fill: float | None) -> Array:

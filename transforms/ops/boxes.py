@@ -90,7 +90,7 @@ class ConvertBoundingBoxFormat(Operation):
             boxes = annotations.numbers(name, "boxes", sample.columns[name])
             if old.normalized and (boxes > 2).any():
                 raise SpecError(f"{name!r} holds {boxes.max():g}, so it is in pixels, not {old}")
-            sample.columns[name] = coordinates.convert(boxes, change).astype(np.float32)
+            sample.columns[name] = coordinates.convert(boxes, change).astype(np.float32, order="C")
         sample.roles = sample.roles.vary(box_format=new)
         if sample.history is not None:
             sample.history.append(change)
@@ -122,7 +122,7 @@ class SanitizeBoundingBoxes(Operation):
     def _run(self, sample: Sample, rng: Rng) -> None:
         boxes = annotations.read_boxes(sample)
         _, height, width = annotations.frame(sample)
-        sample.columns[sample.roles.boxes(sample.columns)[0]] = boxes = boxes.astype(np.float32)
+        sample.columns[sample.roles.boxes(sample.columns)[0]] = boxes = boxes.astype(np.float32, order="C")
         sides = boxes[:, 2:] - boxes[:, :2]
         wanted = ((sides >= self.min_size) & (sides > 0)).all(1)
         wanted &= coordinates.areas(boxes) >= self.min_area

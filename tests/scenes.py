@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pixelmill import dataset as ds
+
 
 def scene(height=60, width=80, count=4, seed=0):
     """Rectangles with masks drawn from their boxes, and two keypoints in each."""
@@ -32,3 +34,7 @@ def only(sample, *names):
 def box_round(mask):
     rows, columns = np.nonzero(mask)
     return np.array([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+
+
+def dataset(*samples):
+    return ds.Arrays(**{name: [sample[name] for sample in samples] for name in samples[0]})

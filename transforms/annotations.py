@@ -62,9 +62,10 @@ def for_masks(move: Move, fill: Any) -> Move:
         return Scale(move.height, move.width, "nearest-exact")
     if isinstance(move, Window):
         return Window(*move[:4]) if fill is None else move._replace(fill=fill)
+    border = "constant" if fill is None else move.padding_mode
     if isinstance(move, Warp):
-        return Warp(move.matrix, move.height, move.width, "nearest", fill or 0)
-    return Displace(move.offsets, "nearest", fill or 0)
+        return Warp(move.matrix, move.height, move.width, "nearest", fill or 0, border)
+    return Displace(move.offsets, "nearest", fill or 0, border)
 
 
 def mask_view(sample: Sample, name: str, size: tuple[int, int] | None, frames: int) -> View | None:

@@ -122,7 +122,9 @@ class SanitizeBoundingBoxes(Operation):
     def _run(self, sample: Sample, rng: Rng) -> None:
         boxes = annotations.read_boxes(sample)
         _, height, width = annotations.frame(sample)
-        sample.columns[sample.roles.boxes(sample.columns)[0]] = boxes = boxes.astype(np.float32, order="C")
+        sample.columns[sample.roles.boxes(sample.columns)[0]] = boxes = boxes.astype(
+            np.float32, order="C"
+        )
         sides = boxes[:, 2:] - boxes[:, :2]
         wanted = ((sides >= self.min_size) & (sides > 0)).all(1)
         wanted &= coordinates.areas(boxes) >= self.min_area

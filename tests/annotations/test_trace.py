@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from scenes import scene
+from support import assert_same, encode, picture
+
+from pixelmill import transforms as T
+
+
+def test_each_step_has_its_draws_and_result():
+    ops = [
+        T.Decode(),
+        T.RandomCrop(20),
+        T.RandomErasing(1.0),
+        T.RandomHorizontalFlip(),
+        T.ToTensor(),
+    ]
+    photo = encode(picture())
+    trace = T.Pipeline(ops, mask_fill=1).trace(photo, seed=3)
+    assert [step.op for step in trace.steps] == ops
+    for number, step in enumerate(trace.steps):
+        assert_same(step.result, T.Pipeline(ops[: number + 1])(photo, seed=3))
+    assert_same(trace.output, trace.steps[-1].result)
+    top, left = (draw.value for draw in trace.steps[1].draws)
+    assert trace.steps[1].moves == [T.Window(top, left, 20, 20)]
+    assert_same(trace.steps[1].result, T.Decode()(photo)[top : top + 20, left : left + 20])
+
+
+def test_every_row_comes_back_clipped_to_the_source():
+    trace = T.Pipeline([T.Resize((30, 40)), T.Pad(10), T.ToTensor()]).trace(picture())
+    back = trace.invert(boxes=[[15, 15, 20, 60], [0, 0, 5, 5]], keypoints=[[[0, 15, 0.9]]])
+    assert back["boxes"].tolist() == [[10, 10, 20, 60], [0, 0, 0, 0]]
+    assert_same(back["keypoints"], np.float32([[[-20, 10, 0.9]]]))
+    assert trace.invert(masks=np.ones((2, 1, 50, 60)))["masks"].shape == (2, 1, 60, 80)
+    assert trace.invert(boxes=[], masks=[])["masks"].shape == (0, 60, 80)
+    with pytest.raises(T.SpecError, match=r"invert: .*50 x 60"):
+        trace.invert(mask=np.ones((25, 30)))
+
+
+def test_a_mask_is_filled_where_the_output_showed_nothing():
+    source = scene()
+    trace = T.Pipeline([T.Crop((5, 6), 30), T.Rotate(90), T.Resize(60)], mask_fill=255).trace(
+        source
+    )
+    expected = np.full_like(source["mask"], 255)
+    expected[5:35, 6:36] = source["mask"][5:35, 6:36]
+    assert_same(trace.invert(mask=trace.output["mask"])["mask"], expected)
+
+
+def test_boxes_come_back_from_the_outputs_format():
+    finish = T.ConvertBoundingBoxFormat("cxcywh", normalized=True)
+    trace = T.Pipeline([T.Resize(30), finish]).trace(picture())
+    assert trace.invert(boxes=[[0.5, 0.5, 0.5, 1]])["boxes"].tolist() == [[20, 0, 60, 60]]
+
+
+def test_keypoints_come_back_through_a_warp_and_a_mirror():
+    source = scene()
+    ops = [T.Pad(60), T.RandomAffine(90, shear=20), T.RandomChoice([T.HorizontalFlip()])]
+    trace = T.Pipeline(ops, flip_pairs=[(0, 1)]).trace(source, 1)
+    back = trace.invert(keypoints=trace.output["keypoints"])
+    np.testing.assert_allclose(back["keypoints"], source["keypoints"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "op",
+    [T.Lambda(lambda image: image[::2]), T.RandomApply([T.Lambda(lambda image: image[1:])], p=1)],
+)
+def test_a_step_with_no_inverse_is_named(op):
+    trace = T.Pipeline([T.Pad(1), op]).trace(picture())
+    with pytest.raises(T.SpecError, match=f"step 1, {op.name}, has no inverse"):
+        trace.invert(boxes=[[0, 0, 1, 1]])

@@ -25,6 +25,7 @@ Interpolation = Annotated[_Filter, _by_name(_Filter)]
 PaddingMode = Literal["constant", "edge", "reflect", "symmetric"]
 BorderMode = Literal[PaddingMode, "wrap"]
 Arithmetic = Literal["pillow", "opencv"]
+PassOrder = Literal["auto", "across"]
 
 
 class Window(NamedTuple):
@@ -39,12 +40,14 @@ class Window(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """Resample to a new size."""
+    """Resample to a new size. `Resize` describes the fields."""
 
     height: int
     width: int
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
 
 
 class Flip(NamedTuple):

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.transforms import kernels
+from pixelmill.transforms import kernels, opencv
 from pixelmill.transforms.moves import Scale
 
 
 def reach(scale: Scale, old: int, new: int, start: int, stop: int) -> tuple[int, int]:
     """Return bounds on the source pixels that outputs `start` to `stop` of one axis read."""
-    if stop - start == new:
+    if stop - start == new or _by_opencv(scale):
         return 0, old
     ratio = old / new
     support = kernels.resize.SUPPORT[kernels.resize.FILTERS[scale.interpolation]] * max(ratio, 1)
@@ -33,9 +33,18 @@ def resample(
     may go beyond `source` where no tap reaches.
     """
     y, x, height, width = crop
+    if _by_opencv(scale):
+        whole = opencv.resize(source[:, y : y + height, x : x + width], scale)
+        part = whole[:, top : top + out.shape[1], left : left + out.shape[2]]
+        out[...] = part if part.dtype == out.dtype else _rounded(part, out.dtype)
+        return
+
     kind = kernels.resize.FILTERS[scale.interpolation]
-    # Pillow 13's choice, made from the whole resize so that a part equals that part of the whole.
-    down_first = height - scale.height > max(2 * (width - scale.width), 0)
+    # Chosen from the whole resize, so that a part equals that part of the whole.
+    if scale.pass_order == "auto":  # Pillow 13's rule
+        down_first = height - scale.height > max(2 * (width - scale.width), 0)
+    else:  # Pillow 12's
+        down_first = height > max(100 * width, scale.height)
     axes = ((height, scale.height, top, y), (width, scale.width, left, x))
     if source.dtype == np.uint8:
         source = np.ascontiguousarray(source)
@@ -68,7 +77,17 @@ def _blend(source: NDArray[Any], axis: int, taps: list[Any], dtype: np.dtype[Any
     rows = np.ascontiguousarray(source, work).reshape(outer, source.shape[axis], -1)
     result = np.empty((outer, shape[axis], rows.shape[2]), work)
     kernels.resize.float_blender(work)(rows, *taps, result)
-    if dtype.kind != "f":
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        result = np.floor(result + 0.5).clip(low, high)
-    return result.reshape(shape)
+    return _rounded(result, dtype).reshape(shape)
+
+
+def _rounded(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return floats that `dtype` can hold."""
+    if dtype.kind == "f":
+        return values
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.asarray(np.floor(values + 0.5).clip(low, high))
+
+
+def _by_opencv(scale: Scale) -> bool:
+    # Masks are taken on pixel centres, whatever the arithmetic of their image.
+    return scale.arithmetic == "opencv" and scale.interpolation != "nearest-exact"

@@ -3,14 +3,23 @@
 import math
 from dataclasses import KW_ONLY
 from functools import cached_property
+from typing import Literal
 
 from pixelmill.transforms import portable
 from pixelmill.transforms.bases import geometric
 from pixelmill.transforms.bases.geometric import GeometricOp, height_and_width
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.moves import Interpolation, Move, PaddingMode, Scale, Window
+from pixelmill.transforms.moves import (
+    Arithmetic,
+    Interpolation,
+    Move,
+    PaddingMode,
+    PassOrder,
+    Window,
+)
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.pad import sides
+from pixelmill.transforms.ops.resize import Resizing
 from pixelmill.transforms.params import (
     Count,
     Fill,
@@ -19,6 +28,7 @@ from pixelmill.transforms.params import (
     Padding,
     Pair,
     Positive,
+    PositiveInt,
     Size,
 )
 from pixelmill.transforms.rng import Rng
@@ -41,29 +51,63 @@ class Crop(SizedCrop):
     size: Size
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
-        (top, left), (rows, columns) = self.coordinates, height_and_width(self.size)
-        if top + rows > height or left + columns > width:
-            raise SpecError(
-                f"{rows} x {columns} from ({top}, {left}) does not fit a {height} x {width} image. "
-                "Pad or Resize it first."
-            )
-        return [Window(top, left, rows, columns)]
+        top, left = self.coordinates
+        return [_inside(Window(top, left, *height_and_width(self.size)), height, width)]
+
+
+def _inside(window: Window, height: int, width: int) -> Window:
+    top, left, rows, columns = window[:4]
+    if top + rows > height or left + columns > width:
+        raise SpecError(
+            f"{rows} x {columns} from ({top}, {left}) does not fit a {height} x {width} image. "
+            "Pad or Resize it first."
+        )
+    return window
+
+
+@register("ResizedCrop")
+class ResizedCrop(SizedCrop, Resizing):
+    """Keep a rectangle, which must lie in the image, and resize it. One `size` means a square."""
+
+    top: Count
+    left: Count
+    height: PositiveInt
+    width: PositiveInt
+    size: Size
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+    _: KW_ONLY
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        window = _inside(Window(self.top, self.left, self.height, self.width), height, width)
+        return [window, self._scale(*height_and_width(self.size))]
 
 
 @register("CenterCrop")
 class CenterCrop(SizedCrop):
-    """Keep `size` pixels from the middle. A smaller image is padded with zeros."""
+    """Keep `size` pixels from the middle. A smaller image is padded with `fill`.
+
+    An offset that ends in a half goes to the even number, or down with `rounding="floor"`. An odd
+    pixel of padding goes at the bottom and right, or top and left with `odd_padding="start"`.
+    """
 
     size: Size
+    _: KW_ONLY
+    fill: Fill = 0
+    rounding: Literal["round", "floor"] = "round"
+    odd_padding: Literal["end", "start"] = "end"
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
         rows, columns = height_and_width(self.size)
-        return [Window(_centred(height - rows), _centred(width - columns), rows, columns)]
+        top, left = self._offset(height - rows), self._offset(width - columns)
+        return [Window(top, left, rows, columns, self.fill)]
 
-
-def _centred(spare: int) -> int:
-    # torchvision rounds a half to even when it crops, and pads the odd pixel at the end.
-    return round(spare / 2) if spare >= 0 else -(-spare // 2)
+    def _offset(self, spare: int) -> int:
+        if spare < 0:
+            return spare // 2 if self.odd_padding == "start" else -(-spare // 2)
+        return spare // 2 if self.rounding == "floor" else round(spare / 2)
 
 
 @register("RandomCrop")
@@ -77,7 +121,7 @@ class RandomCrop(SizedCrop):
     _: KW_ONLY
     padding: Padding | None = None
     pad_if_needed: bool = False
-    fill: Fill = 0
+    fill: Fill | None = 0
     padding_mode: PaddingMode = "constant"
 
     draws_arrays = True
@@ -98,14 +142,15 @@ class RandomCrop(SizedCrop):
             )
         y = rng.integers(abs(spare_y) + 1) + min(spare_y, 0) - top
         x = rng.integers(abs(spare_x) + 1) + min(spare_x, 0) - left
-        return [Window(y, x, rows, columns, self.fill, self.padding_mode)]
+        return [Window(y, x, rows, columns, self.fill or 0, self.padding_mode)]
 
 
 @register("RandomResizedCrop")
-class RandomResizedCrop(SizedCrop):
+class RandomResizedCrop(SizedCrop, Resizing):
     """Crop a random share of the area (`scale`) and width over height (`ratio`), then resize.
 
-    If ten draws do not fit, it takes the largest central crop whose ratio is allowed.
+    If `max_attempts` draws do not fit, it takes the largest central crop whose ratio is allowed.
+    The other fields are those of `Resize`.
     """
 
     size: Size
@@ -113,14 +158,19 @@ class RandomResizedCrop(SizedCrop):
     ratio: Interval[Positive] = (3 / 4, 4 / 3)
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
+    _: KW_ONLY
+    max_attempts: PositiveInt = 10
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
 
     def validate(self) -> None:
+        super().validate()
         if self.scale[1] == 0 or self.scale[0] > 1:
             self._refuse("scale", "shares of the image's area, such as (0.08, 1.0)")
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
-        resize = Scale(*height_and_width(self.size), self.interpolation, self.antialias)
-        for _ in range(10):
+        resize = self._scale(*height_and_width(self.size))
+        for _ in range(self.max_attempts):
             area = height * width * rng.uniform(self.scale[0], self.scale[1])
             ratio = portable.exp(rng.uniform(*self._log_ratio))
             rows, columns = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))

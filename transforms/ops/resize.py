@@ -1,21 +1,56 @@
 """Resizing."""
 
 from dataclasses import KW_ONLY
+from typing import Literal
 
+import numpy as np
+
+from pixelmill.transforms import opencv
 from pixelmill.transforms.bases import geometric
 from pixelmill.transforms.bases.geometric import GeometricOp, height_and_width
-from pixelmill.transforms.moves import Interpolation, Move, Scale
+from pixelmill.transforms.moves import Arithmetic, Interpolation, Move, PassOrder, Scale, Window
 from pixelmill.transforms.operation import register
-from pixelmill.transforms.params import PositiveInt, Size
+from pixelmill.transforms.params import Fill, Interval, Positive, PositiveInt, Size, Some
 from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.runner import TensorOp
+
+Rounding = Literal["floor", "round", "float32", "round-short"]
+
+
+class Resizing(GeometricOp):
+    """An op that resamples, with the fields that `Resize` describes."""
+
+    interpolation: Interpolation
+    antialias: bool
+    pass_order: PassOrder
+    arithmetic: Arithmetic
+
+    def validate(self) -> None:
+        if self.arithmetic == "opencv" and self.interpolation == "hamming":
+            self._refuse("interpolation", "a filter that OpenCV has, such as 'bilinear' or 'box'")
+
+    def build(self) -> TensorOp:
+        if self.arithmetic == "opencv" and self.interpolation in opencv.FLAGS:
+            opencv.library()  # so that a missing extra shows before any data is read
+        return super().build()
+
+    def _scale(self, height: int, width: int) -> Scale:
+        rules = self.interpolation, self.antialias, self.pass_order, self.arithmetic
+        return Scale(height or 1, width or 1, *rules)
 
 
 @register("Resize")
-class Resize(GeometricOp):
+class Resize(Resizing):
     """Resize to (height, width), or so that the short side is `size`, with Pillow's pixels.
 
     `max_size` limits the long side; with `size=None`, the long side becomes exactly that.
     `antialias=False` gives the filters of torch's tensor resize, which do not widen when shrinking.
+
+    The other fields give other libraries' results. `pass_order="across"` resamples along rows
+    first, as Pillow did until version 12. `arithmetic="opencv"` is `cv2.resize`, from the `opencv`
+    extra: "box" is its area filter, and no other antialiases. `rounding` makes a whole number of
+    the side that follows from the aspect ratio: "floor", "round", "float32" (floor of a float32
+    product), or "round-short" (floor, but a short side under `max_size` is rounded, as for DETR).
     """
 
     size: Size | None
@@ -23,8 +58,12 @@ class Resize(GeometricOp):
     interpolation: Interpolation = "bilinear"
     max_size: PositiveInt | None = None
     antialias: bool = True
+    rounding: Rounding = "floor"
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
 
     def validate(self) -> None:
+        super().validate()
         if self.max_size is None:
             if self.size is None:
                 self._refuse("size", "given, unless max_size is")
@@ -34,7 +73,7 @@ class Resize(GeometricOp):
             self._refuse("max_size", f"above size, which is {self.size}")
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
-        return [Scale(*self._target(height, width), self.interpolation, self.antialias)]
+        return [self._scale(*self._target(height, width))]
 
     def output_size(self, height: int | None, width: int | None) -> geometric.Size:
         return self._target(1, 1) if self._is_exact() else super().output_size(height, width)
@@ -45,10 +84,133 @@ class Resize(GeometricOp):
     def _target(self, height: int, width: int) -> tuple[int, int]:
         if self.size is not None and self._is_exact():
             return height_and_width(self.size)
-        short, long = sorted((height, width))
-        if self.size is not None:
-            size = height_and_width(self.size)[0]
-            short, long = size, int(size * long / short)
-        if self.max_size and (self.size is None or long > self.max_size):
-            short, long = max(int(self.max_size * short / long), 1), self.max_size
-        return (long, short) if width <= height else (short, long)
+        size = None if self.size is None else height_and_width(self.size)[0]
+        return _fitted(height, width, size, self.max_size, self.rounding)
+
+
+def _fitted(
+    height: int, width: int, size: int | None, limit: int | None, rounding: Rounding
+) -> tuple[int, int]:
+    """Return the height and width with a short side of `size`, and a long one within `limit`."""
+    short, long = sorted((height, width))
+    if rounding == "round-short":
+        exact: float = size or 0
+        if limit and (size is None or long / short * size > limit):
+            exact = limit * short / long
+        if round(exact) != short:
+            short, long = round(exact), int(exact * long / short)
+    else:
+        if size is not None:
+            short, long = size, _follow(long, short, size, rounding)
+        if limit and (size is None or long > limit):
+            short, long = _follow(short, long, limit, rounding), limit
+    short = max(short, 1)
+    return (long, short) if width <= height else (short, long)
+
+
+def _follow(side: int, old: int, new: int, rounding: Rounding) -> int:
+    """Return what becomes of `side` when the other side goes from `old` to `new`."""
+    if rounding == "round":
+        return round(side * (new / old))
+    if rounding == "float32":
+        return int(np.float32(side) / np.float32(old) * np.float32(new))
+    return int(new * side / old)
+
+
+@register("RandomResize")
+class RandomResize(Resizing):
+    """Resize the short side to a size drawn from `min_size` up to, but not at, `max_size`."""
+
+    min_size: PositiveInt
+    max_size: PositiveInt
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+    _: KW_ONLY
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
+
+    def validate(self) -> None:
+        super().validate()
+        if self.max_size <= self.min_size:
+            self._refuse("max_size", f"above min_size, which is {self.min_size}")
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        size = rng.integers(self.min_size, self.max_size)
+        return [self._scale(*_fitted(height, width, size, None, "floor"))]
+
+
+@register("RandomShortestSize")
+class RandomShortestSize(Resizing):
+    """Resize the short side to one of `min_size`, or less if the long one would pass `max_size`."""
+
+    min_size: PositiveInt | Some[PositiveInt]
+    max_size: PositiveInt | None = None
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+    _: KW_ONLY
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
+
+    def output_size(self, height: int | None, width: int | None) -> geometric.Size:
+        if height is None or width is None:
+            return None, None
+        sizes = {self._target(size, height, width)[:2] for size in self._sizes}
+        return sizes.pop() if len(sizes) == 1 else (None, None)
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        return [self._target(rng.choice(self._sizes), height, width)]
+
+    @property
+    def _sizes(self) -> Some[int]:
+        return (self.min_size,) if isinstance(self.min_size, int) else self.min_size
+
+    def _target(self, size: int, height: int, width: int) -> Scale:
+        factor = size / min(height, width)
+        if self.max_size:
+            factor = min(factor, self.max_size / max(height, width))
+        return self._scale(int(height * factor), int(width * factor))
+
+
+@register("ScaleJitter")
+class ScaleJitter(Resizing):
+    """Resize to fit `target_size`, times a factor drawn from `scale_range`.
+
+    As in torchvision, and unlike every other size, `target_size` is read as (width, height).
+    """
+
+    target_size: Size
+    scale_range: Interval[Positive] = (0.1, 2.0)
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+    _: KW_ONLY
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        columns, rows = height_and_width(self.target_size)
+        low, high = self.scale_range
+        factor = min(rows / height, columns / width) * rng.uniform(low, high)
+        return [self._scale(int(height * factor), int(width * factor))]
+
+
+@register("Letterbox")
+class Letterbox(Resizing):
+    """Resize to just fit inside `size`, and pad evenly to it. An odd pixel goes at the end."""
+
+    size: Size
+    _: KW_ONLY
+    fill: Fill | None = 0
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
+
+    def output_size(self, height: int | None, width: int | None) -> geometric.Size:
+        return height_and_width(self.size)
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        rows, columns = height_and_width(self.size)
+        factor = min(rows / height, columns / width)
+        scale = self._scale(round(height * factor), round(width * factor))
+        top, left = (rows - scale.height) // 2, (columns - scale.width) // 2
+        return [scale, Window(-top, -left, rows, columns, self.fill or 0)]

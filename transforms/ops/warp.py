@@ -103,7 +103,7 @@ class RandomRotation(_Turning):
     arithmetic: Arithmetic = "pillow"
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
-        return self._turn(rng.uniform(*_ends(self.degrees)), height, width)
+        return self._turn(_draw(rng, self.degrees), height, width)
 
 
 @register("RandomRotate90")
@@ -171,17 +171,19 @@ class RandomAffine(Warping):
     arithmetic: Arithmetic = "pillow"
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
-        degrees = rng.uniform(*_ends(self.degrees))
+        degrees = _draw(rng, self.degrees)
         shares = self.translate or (0, 0)
-        along_x, along_y = map(_ends, shares if len(shares) == 2 else (shares[:2], shares[2:]))
-        x, y = rng.uniform(*along_x) * width, rng.uniform(*along_y) * height
+        along_x, along_y = shares if len(shares) == 2 else (shares[:2], shares[2:])
+        x, y = _draw(rng, along_x) * width, _draw(rng, along_y) * height
         shift = (round(x), round(y)) if self.round_translation else (x, y)
-        scale = rng.uniform(*self.scale or (1, 1))
-        shears = (*_ends(self.shear or 0), 0, 0)
-        shear = rng.uniform(*shears[:2]), rng.uniform(*shears[2:4])
+        scale, shears = _draw(rng, self.scale or (1, 1)), self.shear or 0
+        shear_y = shears[2:] if isinstance(shears, Sequence) else ()
+        shear = _draw(rng, shears), _draw(rng, shear_y or 0)
         center = self.center or (width / 2, height / 2)
         return self._warp(matrices.affine(degrees, shift, scale, shear, center), height, width)
 
 
-def _ends(limits: float | Sequence[float]) -> Sequence[float]:
-    return limits if isinstance(limits, Sequence) else (-limits, limits)
+def _draw(rng: Rng, limits: float | Sequence[float]) -> float:
+    """Draw from a range. One number means (-it, it)."""
+    low, high = limits[:2] if isinstance(limits, Sequence) else (-limits, limits)
+    return float(rng.uniform(low, high))

@@ -1,0 +1,122 @@
+"""Perspective and elastic distortion."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from functools import cache
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pixelmill.transforms import kernels, matrices, portable
+from pixelmill.transforms.bases.geometric import GeometricOp, Size
+from pixelmill.transforms.matrices import Point
+from pixelmill.transforms.moves import Arithmetic, BorderMode, Displace, Move, WarpInterpolation
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.ops.warp import Warping
+from pixelmill.transforms.params import Fill, Length, NonNegative, Pair, Probability, Rule
+from pixelmill.transforms.rng import Rng
+
+_Corners = Annotated[
+    Sequence[Pair[float]], Length((4,)), Rule(matrices.spans_plane, "with no three on one line")
+]
+
+
+class _Projecting(Warping):
+    def _project(
+        self, start: Sequence[Point], end: Sequence[Point], height: int, width: int
+    ) -> list[Move]:
+        # torchvision keeps float32 coefficients, which decides where the border falls.
+        matrix = np.array(matrices.perspective(start, end), np.float32)
+        return self._warp(matrix.tolist(), height, width)
+
+
+@register("Perspective")
+class Perspective(_Projecting):
+    """Move four (x, y) points from `start_points` to `end_points`, keeping straight lines straight.
+
+    Points count from the image's top left corner. The other fields are those of `Rotate`.
+    """
+
+    start_points: _Corners
+    end_points: _Corners
+    interpolation: WarpInterpolation = "bilinear"
+    fill: Fill | None = 0
+    _: KW_ONLY
+    padding_mode: BorderMode = "constant"
+    arithmetic: Arithmetic = "pillow"
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        return self._project(self.start_points, self.end_points, height, width)
+
+
+@register("RandomPerspective")
+class RandomPerspective(_Projecting):
+    """With probability `p`, move each corner inwards by up to `distortion_scale` of half a side."""
+
+    distortion_scale: Probability = 0.5
+    p: Probability = 0.5
+    interpolation: WarpInterpolation = "bilinear"
+    fill: Fill | None = 0
+    _: KW_ONLY
+    padding_mode: BorderMode = "constant"
+    arithmetic: Arithmetic = "pillow"
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        if rng.random() >= self.p:
+            return []
+        across, down = (int(self.distortion_scale * (side // 2)) + 1 for side in (width, height))
+        start = [(0, 0), (width - 1, 0), (width - 1, height - 1), (0, height - 1)]
+        end = [(abs(x - rng.integers(across)), abs(y - rng.integers(down))) for x, y in start]
+        # A draw can put three corners on one line, and no perspective does that.
+        return self._project(start, end, height, width) if matrices.spans_plane(end) else []
+
+
+@register("ElasticTransform")
+class ElasticTransform(GeometricOp):
+    """Displace pixels by smooth noise, as if seen through water.
+
+    `alpha` sets the strength and `sigma` the smoothness: one number, or one for x and one for y.
+    """
+
+    alpha: float | Annotated[Sequence[float], Length((1, 2))] = 50.0
+    sigma: NonNegative | Annotated[Sequence[NonNegative], Length((1, 2))] = 5.0
+    interpolation: WarpInterpolation = "bilinear"
+    fill: Fill | None = 0
+
+    def output_size(self, height: int | None, width: int | None) -> Size:
+        return height, width
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        alphas, sigmas = (np.resize(value, 2).tolist() for value in (self.alpha, self.sigma))
+        offsets = np.empty((height, width, 2))
+        for axis in (0, 1):
+            noise, radius = rng.uniform(-1, 1, (height, width)), int(8 * sigmas[axis] + 1) // 2
+            for sigma in reversed(sigmas):
+                noise = _smooth_columns(noise, sigma, radius).T
+            offsets[..., axis] = noise * (alphas[axis] / 2)
+        if self.fill is None:  # torchvision then fades the border only once
+            return [Displace(offsets, self.interpolation, arithmetic="opencv")]
+        return [Displace(offsets, self.interpolation, self.fill)]
+
+
+def _smooth_columns(field: NDArray[Any], sigma: float, radius: int) -> NDArray[Any]:
+    if not (sigma and radius):
+        return field
+    rows, weights = len(field), _bell(sigma, radius)
+    padded = np.ascontiguousarray(np.pad(field, ((radius, radius), (0, 0)), "reflect"))
+    firsts, counts = np.arange(rows, dtype=np.int32), np.full(rows, len(weights), np.int32)
+    out = np.empty(field.shape)
+    blend = kernels.resize.float_blender(out.dtype)
+    blend(padded[None], firsts, counts, np.tile(weights, (rows, 1)), out[None])
+    return out
+
+
+@cache
+def _bell(sigma: float, radius: int) -> list[float]:
+    """Return Gaussian weights from -`radius` to `radius`."""
+    places = (min(abs(n) / sigma, 40) for n in range(-radius, radius + 1))
+    weights = [portable.exp(-place * place / 2) for place in places]
+    total = math.fsum(weights)
+    return [weight / total for weight in weights]

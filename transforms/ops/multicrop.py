@@ -1,0 +1,145 @@
+"""Cutting an image into several pieces, stacked on a new first axis."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+import numpy as np
+
+from pixelmill.transforms.bases import geometric
+from pixelmill.transforms.bases.geometric import height_and_width
+from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.moves import Flip, Move, Window
+from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.params import Fill, PositiveInt, Size
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.roles import Roles
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import View, fill_values
+
+
+class _Cutting(Operation):
+    def _pieces(self, height: int, width: int) -> Sequence[Sequence[Move]]:
+        """Return the moves that make each piece, or raise `SpecError` for this size."""
+        raise NotImplementedError
+
+    def _shape(self, height: int | None, width: int | None) -> tuple[int, geometric.Size]:
+        """Return the number of pieces, and what is known of their size."""
+        raise NotImplementedError
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = spec.as_image()
+        if spec.height and spec.width:
+            self._pieces(spec.height, spec.width)  # it may refuse this size
+        count, (height, width) = self._shape(spec.height, spec.width)
+        piece = spec.replace(height=height, width=width)
+        return piece.replace(shape=(count, *(piece.shape or ())))
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        _refuse_annotations(schema.roles, schema.columns)
+        return super()._infer_columns(schema)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        _refuse_annotations(sample.roles, sample.columns)
+        for name in sample.subjects():
+            view = sample.view(name)
+            pieces = self._pieces(view.height, view.width)
+            out = None
+            for number, moves in enumerate(pieces):
+                piece = view.fork()
+                for move in moves:
+                    piece.move(move)
+                if out is None:
+                    out = np.empty((len(pieces), *piece.shape), piece.dtype)
+                piece.write(out[number])
+            assert out is not None
+            sample.columns[name] = View.of(out, view.layout, owned=True)
+
+
+def _refuse_annotations(roles: Roles, columns: Collection[str]) -> None:
+    found = roles.named(columns, "mask", "boxes", "masks", "keypoints")
+    if left := [name for name in found if name not in roles.chosen]:
+        raise SpecError(
+            f"stacks several pieces of an image, and {left} cannot follow them. "
+            "Remove those columns first, or use one Crop for each piece."
+        )
+
+
+@register("FiveCrop")
+class FiveCrop(_Cutting):
+    """Stack five crops of `size`: top left, top right, bottom left, bottom right and centre."""
+
+    size: Size
+
+    def _shape(self, height: int | None, width: int | None) -> tuple[int, geometric.Size]:
+        return 5, height_and_width(self.size)
+
+    def _pieces(self, height: int, width: int) -> Sequence[Sequence[Move]]:
+        return [[window] for window in _five(self.size, height, width)]
+
+
+@register("TenCrop")
+class TenCrop(_Cutting):
+    """Stack the crops of `FiveCrop`, then those of the image mirrored left to right.
+
+    With `vertical_flip`, it is mirrored top to bottom.
+    """
+
+    size: Size
+    vertical_flip: bool = False
+
+    def _shape(self, height: int | None, width: int | None) -> tuple[int, geometric.Size]:
+        return 10, height_and_width(self.size)
+
+    def _pieces(self, height: int, width: int) -> Sequence[Sequence[Move]]:
+        flips = Flip(), Flip(not self.vertical_flip, self.vertical_flip)
+        return [[flip, window] for flip in flips for window in _five(self.size, height, width)]
+
+
+def _five(size: int | Sequence[int], height: int, width: int) -> list[Window]:
+    rows, columns = height_and_width(size)
+    low, right = height - rows, width - columns
+    if min(low, right) < 0:
+        raise SpecError(
+            f"{rows} x {columns} does not fit a {height} x {width} image. Pad or Resize it first."
+        )
+    corners = (0, 0), (0, right), (low, 0), (low, right), (round(low / 2), round(right / 2))
+    return [Window(top, left, rows, columns) for top, left in corners]
+
+
+@register("SlicePatches")
+class SlicePatches(_Cutting):
+    """Stack a grid of `num_height` by `num_width` equal patches, row by row.
+
+    If they do not divide the image, `slice_mode` says whether to "pad" its bottom and right with
+    `fill`, or to "drop" what is left over.
+    """
+
+    num_height: PositiveInt = 1
+    num_width: PositiveInt = 1
+    slice_mode: Literal["pad", "drop"] = "pad"
+    fill: Fill = 0
+
+    def output_spec(self, spec: Spec) -> Spec:
+        result = super().output_spec(spec)
+        fill_values(self.fill, result.dtype or float, result.channels)
+        return result
+
+    def _shape(self, height: int | None, width: int | None) -> tuple[int, geometric.Size]:
+        rows = height and self._side(height, self.num_height)
+        return self.num_height * self.num_width, (rows, width and self._side(width, self.num_width))
+
+    def _pieces(self, height: int, width: int) -> Sequence[Sequence[Move]]:
+        rows, columns = self._side(height, self.num_height), self._side(width, self.num_width)
+        grid = np.ndindex(self.num_height, self.num_width)
+        return [[Window(y * rows, x * columns, rows, columns, self.fill)] for y, x in grid]
+
+    def _side(self, length: int, count: int) -> int:
+        if count > length:
+            raise SpecError(f"cannot cut a side of {length} pixels into {count} patches")
+        return -(-length // count) if self.slice_mode == "pad" else length // count

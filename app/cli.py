@@ -1,31 +1,120 @@
-"""The `pixelmill` command."""
+"""The `pixelmill` command: calls a function, and prints its result or its error."""
 
-import argparse
+import json
+import os
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from pixelmill import __version__
+import pixelmill
+from pixelmill.arguments import make_parser
+
+_CLASSES_SHOWN = 20
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    parser = argparse.ArgumentParser(prog="pixelmill", description="Fast, exact image pipelines.")
-    parser.add_argument("--version", action="version", version=f"pixelmill {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    demo = commands.add_parser("demo", help="turn a folder of photos into training batches")
-    demo.add_argument(
-        "folder", nargs="?", metavar="FOLDER", help="images in class folders (default: samples)"
-    )
-    options = parser.parse_args(arguments)
-
-    # Imported late, so that --help and --version answer at once.
-    from pixelmill.demo import run_demo
-    from pixelmill.transforms import PixelmillError
-
+    options = vars(make_parser().parse_args(arguments))
     try:
-        return run_demo(options.folder)
-    except (PixelmillError, OSError) as error:
-        print(f"pixelmill: {error}", file=sys.stderr)
-        return 1
+        # Imported late, so that --help and --version answer at once.
+        from pixelmill.transforms import PixelmillError
+
+        try:
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+                status = _COMMANDS[options.pop("command")](**options)
+            sys.stdout.flush()
+            return status or 0
+        except PixelmillError as error:
+            _complain(error)
+    except BrokenPipeError:  # as in `pixelmill scan photos | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _complain(f"{error.filename}: {error.strerror}" if error.filename else error)
     except KeyboardInterrupt:
+        _complain("interrupted")
         return 130
+    return 1
+
+
+def _printable(text: object) -> str:
+    """Escape what in a file name or label could break a line or steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def _complain(text: object) -> None:
+    print(f"pixelmill: {_printable(text)}", file=sys.stderr)
+
+
+def _demo(folder: str | None) -> int:
+    from pixelmill.demo import run_demo
+
+    return run_demo(folder)
+
+
+def _check(pipeline: str) -> None:
+    print(*map(_printable, pixelmill.check(pipeline).split("\n")), sep="\n")
+
+
+def _preview(**options: Any) -> None:
+    pixelmill.preview(**options)
+    print(f"Wrote {_printable(options['output'])}")
+
+
+def _run(**options: Any) -> None:
+    samples, errors = pixelmill.run(**options, progress=True)
+    for error in errors:
+        _complain(f"skipped {error}")
+    skipped = f", and skipped {len(errors)}" if errors else ""
+    print(f"Wrote {samples:,} samples to {_printable(options['output'])}{skipped}")
+
+
+def _stats(**options: Any) -> None:
+    as_json = options.pop("json")
+    found = pixelmill.stats(**options, progress=True)
+    if as_json:
+        print(json.dumps(found, indent=2))
+        return
+    classes = list(found["classes"].items())
+    print(f"images   {found['count']:,}\nclasses  {len(classes):,}")
+    for name, count in classes[:_CLASSES_SHOWN]:
+        print(f"{count:>15,}  {_printable(name)}")
+    if classes[_CLASSES_SHOWN:]:
+        print(f"{'...':>15}  --json lists them all")
+    for side in ("height", "width"):
+        print(f"{side:<9}{{min}} to {{max}}, median {{median:g}}".format(**found[side]))
+    for name in ("mean", "std"):
+        print(f"{name:<8}", *(f"{value:.6g}" for value in found[name]))
+    print(f"\n{found['normalize']}")
+
+
+def _scan(**options: Any) -> int:
+    errors = pixelmill.scan(**options, progress=True)
+    for error in errors:
+        print(_printable(error))
+    print(f"{len(errors) or 'No'} bad file{'' if len(errors) == 1 else 's'}", file=sys.stderr)
+    return 1 if errors else 0
+
+
+def _convert(**options: Any) -> None:
+    pixelmill.convert(**options)
+    print(f"Wrote {_printable(options['output'])}")
+
+
+def _schema() -> None:
+    from pixelmill.serialization.json_schema import json_schema
+
+    print(json.dumps(json_schema(), indent=1))
+
+
+_COMMANDS: dict[str, Callable[..., int | None]] = {
+    "demo": _demo,
+    "check": _check,
+    "preview": _preview,
+    "run": _run,
+    "stats": _stats,
+    "scan": _scan,
+    "convert": _convert,
+    "schema": _schema,
+}

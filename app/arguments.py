@@ -1,0 +1,100 @@
+"""The command's arguments and help."""
+
+import argparse
+from collections.abc import Callable
+
+from pixelmill import __version__
+
+_EXAMPLES = {
+    "demo": "pixelmill demo photos/",
+    "check": "pixelmill check train.json",
+    "preview": "pixelmill preview train.json photos/ --output grid.png",
+    "run": "pixelmill run serve.json photos/ --output arrays/",
+    "stats": "pixelmill stats photos/ --json",
+    "scan": "pixelmill scan photos/",
+    "convert": "pixelmill convert timm/resnet50.a1_in1k --output serve.json",
+    "schema": "pixelmill schema > pipeline.schema.json",
+}
+_STATUS = "exit status: 0 success, 1 bad data or a bad pipeline, 2 bad usage"
+
+
+def make_parser() -> argparse.ArgumentParser:
+    """Return the parser. Each option is named after the parameter of its command's function."""
+    parser = argparse.ArgumentParser(
+        prog="pixelmill",
+        description="See, check and run image pipelines.",
+        epilog="\n  ".join(["examples:", *_EXAMPLES.values()]) + f"\n\n{_STATUS}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"pixelmill {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *shared: str) -> Callable[..., object]:
+        one = commands.add_parser(
+            name,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            epilog=f"example:\n  {_EXAMPLES[name]}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        for option in shared:
+            _SHARED[option](one.add_argument)
+        return one.add_argument
+
+    add = command("demo", "turn a folder of photos into training batches, and time it")
+    add("folder", nargs="?", metavar="FOLDER", help="images in class folders (default: samples)")
+
+    command("check", "validate a pipeline, and print each step's shape and dtype", "pipeline")
+
+    add = command("preview", "draw what a pipeline does", "pipeline", "data", "seed", "force")
+    add("-o", "--output", required=True, metavar="FILE", help="a .png, .jpg or .webp file")
+    add("--steps", action="store_true", help="show one sample after each op")
+    add("--samples", type=_at_least(1), default=5, metavar="N", help="rows (default: 5)")
+    add("--draws", type=_at_least(1), default=4, metavar="N", help="for each row (default: 4)")
+
+    summary = "apply a pipeline, and write arrays or image files"
+    add = command("run", summary, "pipeline", "data", "seed", "workers", "force")
+    add("-o", "--output", required=True, metavar="DIR", help="gets image.npy, paths.txt and so on")
+    formats = ["png", "jpg", "webp"]
+    add("--images", choices=formats, nargs="?", const="png", help="write image files instead")
+    add("--on-error", choices=["raise", "skip"], default="raise", help="at a bad file")
+
+    summary = "print the count, classes, sizes, mean and std"
+    add = command("stats", summary, "data", "mode", "workers")
+    add("--json", action="store_true", help="print them as a JSON object")
+
+    command("scan", "decode everything, and list the bad files", "data", "mode", "workers")
+
+    add = command("convert", "save another library's pipeline as ours", "force")
+    add("source", metavar="SOURCE", help="its file, or a model's folder or name")
+    add("-o", "--output", required=True, metavar="FILE", help="the JSON file to write")
+
+    command("schema", "print the JSON Schema of pipeline files, for editors")
+    return parser
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"needs a whole number from {least}; got {text!r}")
+        return int(text)
+
+    return parse
+
+
+_SHARED: dict[str, Callable[[Callable[..., object]], object]] = {
+    "pipeline": lambda add: add(
+        "pipeline", metavar="PIPELINE", help="a pipeline file: ours, or another library's"
+    ),
+    "data": lambda add: add(
+        "data", metavar="DATA", help="an image folder, a table, tar shards or a saved dataset"
+    ),
+    "seed": lambda add: add("--seed", type=int, default=0, metavar="N", help="for random ops"),
+    "workers": lambda add: add(
+        "--workers", type=_at_least(0), metavar="N", help="threads (default: one for each core)"
+    ),
+    "mode": lambda add: add(
+        "--mode", choices=["rgb", "gray", "unchanged"], default="rgb", help="as for Decode"
+    ),
+    "force": lambda add: add("--force", action="store_true", help="overwrite existing output"),
+}

@@ -1,0 +1,72 @@
+"""Draws annotations on images, and images in a grid."""
+
+import colorsys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+_SIDE, _GAP, _LINE = 200, 8, 14
+_IGNORED_CLASS = 255
+
+
+class Tile(NamedTuple):
+    """A picture with two lines of text under it."""
+
+    picture: Image.Image
+    heading: str
+    detail: str
+
+
+def annotated(rgb: Any, sample: Mapping[str, Any]) -> Image.Image:
+    """Return an image at the size of a tile, with the sample's masks, boxes and keypoints on it."""
+    pixels = rgb.astype(np.float32)
+    labels = [int(label) for label in sample.get("labels", ())]
+    regions = [(mask > 0, number) for number, mask in enumerate(sample.get("masks", ()))]
+    if isinstance(mask := sample.get("mask"), np.ndarray):
+        regions += [(mask == n, int(n)) for n in np.unique(mask) if n not in (0, _IGNORED_CLASS)]
+    for region, number in regions:
+        if region.shape == pixels.shape[:2]:
+            pixels[region] = (pixels[region] + _colour(number)) / 2
+
+    scale = _SIDE / max(pixels.shape[:2])
+    size = (max(round(pixels.shape[1] * scale), 1), max(round(pixels.shape[0] * scale), 1))
+    smoothing = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.LANCZOS
+    picture = Image.fromarray(pixels.astype(np.uint8)).resize(size, smoothing)
+    pen = ImageDraw.Draw(picture)
+    for number, box in enumerate(np.reshape(sample.get("boxes", ()), (-1, 4)) * scale):
+        (x0, x1), (y0, y1) = sorted(box[::2]), sorted(box[1::2])
+        pen.rectangle((x0, y0, x1, y1), outline=_colour(number), width=2)
+        if number < len(labels):
+            at, text = (x0 + 4, y0 + 2), str(labels[number])
+            pen.text(at, text, _colour(number), stroke_width=1, stroke_fill="black")
+    for number, points in enumerate(sample.get("keypoints", ())):
+        for x, y, *visibility in points:
+            if all(visibility):
+                pen.circle((x * scale, y * scale), 3, _colour(number), "black")
+    return picture
+
+
+def grid(rows: Sequence[Sequence[Tile]]) -> Image.Image:
+    """Lay tiles out on a white sheet."""
+    heights = [max(tile.picture.height for tile in row) + 2 * _LINE + _GAP for row in rows]
+    width = max(map(len, rows)) * (_SIDE + _GAP) + _GAP
+    sheet = Image.new("RGB", (width, sum(heights) + _GAP), "white")
+    pen, font, top = ImageDraw.Draw(sheet), ImageFont.load_default(11), _GAP
+    for row, height in zip(rows, heights, strict=True):
+        for column, (picture, heading, detail) in enumerate(row):
+            left, under = _GAP + column * (_SIDE + _GAP), top + picture.height + 1
+            sheet.paste(picture, (left, top))
+            heading = "".join(c if c.isprintable() else "?" for c in heading)
+            while pen.textlength(heading, font) > _SIDE:
+                heading = "..." + heading[4:]
+            pen.text((left, under), heading, "black", font)
+            pen.text((left, under + _LINE), detail, "grey", font)
+        top += height
+    return sheet
+
+
+def _colour(number: int) -> tuple[int, ...]:
+    # Steps of the golden ratio keep neighbouring numbers far apart in hue.
+    return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(number * 0.618 % 1, 0.85, 1))

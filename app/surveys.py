@@ -1,0 +1,92 @@
+"""`stats` and `scan`: the commands that read a whole dataset and report on it."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from pixelmill import dataset as ds
+from pixelmill import transforms as T
+from pixelmill.inputs import PathLike, decoded, in_batches, open_data, with_progress
+from pixelmill.transforms.sample import Sample
+
+Mode = Literal["rgb", "gray", "unchanged"]
+
+
+@dataclass(frozen=True)
+class _Size(T.Operation):
+    """Replaces a sample by its label and its image's size, for which a JPEG is not decoded."""
+
+    def _run(self, sample: Sample, rng: T.Rng) -> None:
+        view = sample.view("image")
+        label = sample.columns.get("label", sample.columns.get("labels", []))
+        sample.columns = {"size": (view.height, view.width), "labels": np.ravel(label).tolist()}
+
+
+def stats(
+    data: ds.Dataset | PathLike,
+    *,
+    mode: Mode = "rgb",
+    workers: int | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Describe a dataset, in plain JSON values. Files are decoded as by `Decode(mode)`.
+
+    The keys are `count`; `classes`, with how often each is met; `height` and `width`, each with its
+    `min`, `median` and `max`; `mean` and `std` for each channel; and `normalize`, the op to paste.
+    """
+    source = open_data(data)
+    pixels = decoded(source, T.Decode(mode))
+    sizes: list[tuple[int, int]] = []
+    labels: Counter[Any] = Counter()
+    for batch in with_progress(
+        ds.Loader(in_batches(pixels.map(_Size())), workers), "sizes", progress
+    ):
+        sizes += batch["size"]
+        labels.update(label for some in batch["labels"] for label in some)
+    mean, std = ds.statistics(pixels, workers=workers, progress=progress and sys.stderr.isatty())
+    sides = {
+        side: {"min": min(values), "median": float(np.median(values)), "max": max(values)}
+        for side, values in zip(("height", "width"), zip(*sizes, strict=True), strict=True)
+    }
+    return {
+        "count": len(sizes),
+        "classes": _class_counts(source, labels),
+        **sides,
+        "mean": mean.tolist(),
+        "std": std.tolist(),
+        "normalize": _normalize(mean.tolist(), std.tolist()),
+    }
+
+
+def _class_counts(data: Any, labels: Counter[Any]) -> dict[str, int]:
+    while not hasattr(data, "class_to_idx") and hasattr(data, "data"):
+        data = data.data
+    numbers = getattr(data, "class_to_idx", {})
+    return {name: labels[numbers[name]] for name in sorted(numbers, key=numbers.get)}
+
+
+def _normalize(mean: list[float], std: list[float]) -> str:
+    mean = [float(f"{value:.6g}") for value in mean]
+    std = [float(f"{value:.6g}") or 1.0 for value in std]  # a constant channel cannot be scaled
+    bounded = min(mean) >= 0 and max(mean + std) <= 255
+    return f"T.Normalize(mean={mean}, std={std}{'' if bounded else ', bounded=False'})"
+
+
+def scan(
+    data: ds.Dataset | PathLike,
+    *,
+    mode: Mode = "rgb",
+    workers: int | None = None,
+    progress: bool = False,
+) -> list[T.DataError]:
+    """Decode every sample as `Decode(mode)` does, and return an error for each bad one."""
+    pixels = decoded(open_data(data), T.Decode(mode))
+    # A function is given its sample decoded in full.
+    checked = in_batches(pixels.map(lambda sample: {"good": True}))
+    loader = ds.Loader(checked, workers, on_error="skip", max_errors=sys.maxsize)
+    for _ in with_progress(loader, "scan", progress):
+        pass
+    return sorted(loader.errors, key=lambda error: error.index or 0)

@@ -1,0 +1,104 @@
+"""The JSON Schema of our files, made from the annotations of what is registered."""
+
+import inspect
+import math
+from collections.abc import Mapping, Sequence
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pixelmill.dataset import Dataset
+from pixelmill.serialization.document import VERSION
+from pixelmill.transforms import Operation
+from pixelmill.transforms.config import Config, _defaults, _hints
+from pixelmill.transforms.params import Between, Length, Parsed
+
+Schema = dict[str, Any]
+
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}
+
+
+def json_schema() -> Schema:
+    """Return a JSON Schema for pipeline and dataset files, with your registered ops in it too.
+
+    It checks names, types and bounds. Only `load` checks that parameters and steps fit together.
+    """
+    head = {"format": {"const": "pixelmill"}, "version": {"const": VERSION}}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "A pixelmill pipeline or dataset",
+        "type": "object",
+        "required": list(head),
+        "properties": {**head, "dataset": _of(Dataset)},
+        "if": {"required": ["dataset"]},
+        "else": _of(Operation),
+        "definitions": {
+            "op": _node("op", Operation._registry),
+            "step": _node("step", Dataset._registry),
+        },
+    }
+
+
+def _node(kind: str, registry: Mapping[str, type[Config]]) -> Schema:
+    classes = {
+        n: c for n, c in sorted(registry.items()) if "json" not in getattr(c, "exempt_from", ())
+    }
+    return {
+        "type": "object",
+        "required": [kind],
+        "properties": {kind: {"enum": list(classes)}},
+        "allOf": [
+            {"if": {"properties": {kind: {"const": name}}, "required": [kind]}, "then": _body(cls)}
+            for name, cls in classes.items()
+        ],
+    }
+
+
+def _body(cls: type[Config]) -> Schema:
+    defaults, properties = _defaults(cls), {key: _of(hint) for key, hint in _hints(cls).items()}
+    for key, default in defaults.items():
+        if isinstance(default, str | int | float | tuple | None):
+            properties[key]["default"] = list(default) if isinstance(default, tuple) else default
+    required = [key for key in properties if key not in defaults]
+    params = {
+        "description": (inspect.getdoc(cls) or "").partition("\n")[0],
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": False,
+    }
+    return {"properties": {"params": params}, "required": ["params"] if required else []}
+
+
+def _of(hint: Any) -> Schema:
+    origin, args = get_origin(hint), get_args(hint)
+    if origin is Annotated:
+        if isinstance(args[1], Parsed):
+            return {"description": args[1].text}
+        return _of(args[0]) | {key: v for rule in args[1:] for key, v in _rule(rule).items()}
+    if origin in (Union, UnionType):
+        return {"anyOf": [_of(option) for option in args]}
+    if origin is Literal:
+        return {"enum": list(args)}
+    if origin is tuple and args[-1] is not Ellipsis:
+        return {"type": "array", "items": [*map(_of, args)], **_rule(Length((len(args),)))}
+    if origin in (Sequence, tuple, list):
+        return {"type": "array", "items": _of(args[0])}
+    if origin in (Mapping, dict):
+        return {"type": "object", "additionalProperties": _of(args[1])}
+    if inspect.isclass(hint) and issubclass(hint, Dataset):
+        return {"type": "array", "minItems": 1, "items": {"$ref": "#/definitions/step"}}
+    if inspect.isclass(hint) and issubclass(hint, Operation):
+        return {"allOf": [{"$ref": "#/definitions/op"}]}
+    if hint in _TYPES:
+        return {"type": _TYPES[hint]}
+    return {} if origin is None else {"not": {}}  # a function, which no file can hold
+
+
+def _rule(rule: Any) -> Schema:
+    if isinstance(rule, Between):
+        bounds = {"exclusiveMinimum" if rule.strict else "minimum": rule.low, "maximum": rule.high}
+        return {key: bound for key, bound in bounds.items() if math.isfinite(bound)}
+    if isinstance(rule, Length):
+        most = {"maxItems": max(rule.counts)} if rule.counts else {}
+        return {"minItems": min(rule.counts, default=1), **most}
+    return {}

@@ -93,7 +93,7 @@ def stage_photos(folder, target, count):
 
 
 def enlarge(photos, target, count=100):
-    """Make 12-megapixel photos by tiling small ones, enlarged a little so as to keep their detail."""
+    """Make 12-megapixel photos by tiling small ones, which keeps most of their detail."""
     (target / "all").mkdir(parents=True)
     tiles = itertools.cycle(sorted(photos.glob("*/*")))
     for number in range(count):

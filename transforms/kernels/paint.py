@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from pixelmill.transforms.kernels.jit import INT, NONE, Kernel, inner, intrinsic
 
 MODES = {"constant": 0, "edge": 1, "reflect": 2, "symmetric": 3}
 _CONSTANT, _EDGE, _REFLECT = 0, 1, 2
-_RUN = 4
+_RUN, _MIRRORED = 4, 16
 
 
 @inner
@@ -69,6 +70,63 @@ def _copy_line(_: Any, source: Any, table: Any, channel: Any, out: Any) -> Any:
     return types.void(source, table, INT, out), emit
 
 
+def _pixel(context: Any, builder: Any, kind: Any, row: Any, x: Any) -> Any:
+    parts = context.make_array(kind)(context, builder, row)
+    offset = builder.mul(x, builder.extract_value(parts.strides, 0))
+    return builder.gep(builder.bitcast(parts.data, cgutils.voidptr_t), [offset])
+
+
+@intrinsic
+def _copy_bytes(_: Any, source: Any, out: Any, size: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = args[2].type(0)
+        pixels = _pixel(context, builder, source, args[0], start)
+        cgutils.raw_memcpy(
+            builder, _pixel(context, builder, out, args[1], start), pixels, args[2], 1
+        )
+
+    return types.void(source, out, INT), emit
+
+
+@intrinsic
+def _mirror_rgb(_: Any, source: Any, at: Any, out: Any, to: Any) -> Any:
+    """Copy 16 pixels of three bytes each, in reverse order."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        block = ir.VectorType(ir.IntType(8), 3 * _MIRRORED).as_pointer()
+        order = [3 * x + c for x in reversed(range(_MIRRORED)) for c in range(3)]
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(order)), order)
+        pixels = builder.bitcast(_pixel(context, builder, source, *args[:2]), block)
+        target = builder.bitcast(_pixel(context, builder, out, *args[2:]), block)
+        loaded = builder.load(pixels, align=1)
+        builder.store(builder.shuffle_vector(loaded, loaded, mask), target, align=1)
+
+    return types.void(source, INT, out, INT), emit
+
+
+@inner
+def _is_packed(row: NDArray[Any]) -> bool:
+    """Say whether a (width, channels) row is one run of memory."""
+    whole = row.shape[1] == 1 or row.strides[1] == row.itemsize
+    return bool(whole and row.strides[0] == row.shape[1] * row.itemsize)
+
+
+@inner
+def _copy_row(source: NDArray[Any], table: Any, flip: int, out: NDArray[Any]) -> None:
+    """Fill a (width, channels) row. Under a flip too, writes rise: falling ones are far slower."""
+    count = len(out)
+    packed = table is None and _is_packed(source) and _is_packed(out)
+    if packed and not flip:
+        _copy_bytes(source, out, out.size * out.itemsize)
+    elif packed and out.strides[0] == 3 and count >= _MIRRORED:
+        for x in range(0, count, _MIRRORED):
+            x = min(x, count - _MIRRORED)
+            _mirror_rgb(source, count - _MIRRORED - x, out, x)
+    else:
+        for c in range(out.shape[1]):
+            _copy_line(source[:: -1 if flip else 1, c], table, c, out[:, c])
+
+
 def _paint(
     source: NDArray[Any],
     places: NDArray[np.int64],
@@ -89,19 +147,22 @@ def _paint(
         stop = max(min(columns - left, width), start)
         for y in range(height):
             row = _fold(top + y, rows, mode)
-            for c in range(channels):
-                line = target[y, :, c]
-                if row < 0:
-                    line[:] = _look_up(table, c, fill[c])
+            if row >= 0 and start < stop:
+                inside = image[row, left + start : left + stop]
+                _copy_row(inside, table, flip_x, target[y, start:stop][::order])
+                if stop - start == width:
                     continue
-                pixels = image[row, :, c]
-                # Even under a flip, write to rising addresses: falling ones take twice as long.
-                inside, into = pixels[left + start : left + stop], line[start:stop]
-                _copy_line(inside[::order], table, c, into[::order])
-                for edge in range(width - (stop - start)):
-                    x = edge if edge < start else edge + stop - start
-                    column = _fold(left + x, columns, mode)
-                    line[x] = _look_up(table, c, fill[c] if column < 0 else pixels[column])
+            for c in range(channels):
+                line, value = target[y, :, c], _look_up(table, c, fill[c])
+                if row < 0:
+                    line[:] = value
+                elif mode == _CONSTANT:
+                    line[:start], line[stop:] = value, value
+                else:
+                    for edge in range(width - (stop - start)):
+                        x = edge if edge < start else edge + stop - start
+                        pixel = image[row, _fold(left + x, columns, mode), c]
+                        line[x] = _look_up(table, c, pixel)
 
 
 @cache

@@ -58,7 +58,9 @@ class Loader:
         self._on_error = argument(
             "Loader", "on_error", on_error, Literal["raise", "skip", "replace"]
         )
-        self._max_errors = argument("Loader", "max_errors", max_errors, Count | Probability)
+        self._max_errors: int | float = argument(
+            "Loader", "max_errors", max_errors, Count | Probability
+        )
         if self._output == "torch":
             require("torch", "torch", "Loader(output='torch')")
         # As (epoch, row): where the next iteration starts, and where a resumed run would.

@@ -159,7 +159,7 @@ class Collator:
                 column = self._columns[name]
                 if type(column) is list:
                     apart = isinstance(value, View) and self._is_apart(name, sample)
-                    column[rows] = _finished(value) if apart else sample.value(name)
+                    self._columns[name][rows] = _finished(value) if apart else sample.value(name)
                     continue
                 if _form(value, sample) != (column.shape[1:], column.dtype):
                     sample.export()  # if the file is damaged, that is the news

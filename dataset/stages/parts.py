@@ -84,7 +84,7 @@ class Subset(Part, ReorderByNumbers):
         indices, length = self.indices.array, len(self.data)
         for index in indices[(indices < -length) | (indices >= length)][:1]:
             raise self._error("indices", f"index {index} is out of range for {length} samples")
-        return indices % max(length, 1)
+        return np.where(indices < 0, indices + length, indices)
 
 
 @step("filter")

@@ -7,7 +7,6 @@ import numpy as np
 
 from pixelmill.dataset.base import Stage, step
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.dataset.stages.cache_keys import Stamps, recipe
 from pixelmill.dataset.stages.cache_stores import Directory, Entry, Memory
 from pixelmill.dataset.stages.order import require_one_order
 from pixelmill.transforms.errors import ParameterError
@@ -39,15 +38,18 @@ class Cache(Stage):
     def _store(self) -> Memory | Directory:
         if self.directory is None:
             return Memory(self.max_bytes)
-        return Directory(self.directory, recipe(self.data), Stamps(self.data), self.max_bytes)
+        return Directory(self.directory, self.data, self.max_bytes)
 
     def _get(self, row: int, place: Any, epoch: Epoch) -> Sample:
         if row < 0 or _is_patched(epoch):  # a row below zero is of another rank's share
             return self.data._get(row, place, epoch)
-        entry, stamp = self._store.find(row, epoch)
+        entry = self._store.find(row, epoch)
         if entry is None:
+            if self._store.is_full:
+                return self.data._get(row, place, epoch)
+            stamp = self._store.stamp(row, epoch)  # first, in case a file changes meanwhile
             made = self.data._get(row, place, epoch)
-            if _is_patched(epoch) or self._store.is_full:
+            if _is_patched(epoch):
                 return made
             entry = Entry.of(made)
             self._store.keep(row, entry, stamp)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pixelmill.dataset.base import Dataset, Stage
 from pixelmill.dataset.digest import digest, path_of
@@ -77,23 +77,21 @@ def _settings(variables: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-class Stamps:
-    """Digests what each sample is made from: its files' sizes and times, and its other values."""
+class Stamp(NamedTuple):
+    """A digest of what a sample is made from, and the size and time of each file among that."""
 
-    def __init__(self, data: Dataset) -> None:
-        self._data = data
-        # A source that names no file may do all its work when asked, so it is asked once.
-        self._without_files: dict[int, str] = {}
+    digest: str
+    files: dict[str, list[int] | None]
 
-    def of(self, row: int, epoch: Epoch) -> str:
-        """Return the stamp of one row."""
-        if stamp := self._without_files.get(row):
-            return stamp
-        files: list[str] = []
-        stamp = digest(list(_sources(self._data, row, epoch)), partial(_file_facts, files))
-        if not files:
-            self._without_files[row] = stamp
-        return stamp
+    @classmethod
+    def of(cls, data: Dataset, row: int, epoch: Epoch) -> "Stamp":
+        """Ask the sources for one row, and run no stage."""
+        files: dict[str, list[int] | None] = {}
+        return cls(digest(list(_sources(data, row, epoch)), partial(_note_file, files)), files)
+
+    def files_are_unchanged(self) -> bool:
+        """Look at the files again."""
+        return all(_status(path) == status for path, status in self.files.items())
 
 
 def _sources(data: Dataset, row: int, epoch: Epoch) -> Iterator[Any]:
@@ -110,17 +108,18 @@ def _sources(data: Dataset, row: int, epoch: Epoch) -> Iterator[Any]:
         yield from _sources(parent, parent_row, inner)
 
 
-def _file_facts(files: list[str], value: Any) -> Any:
+def _note_file(files: dict[str, list[int] | None], value: Any) -> Any:
     path = path_of(value)
     if path is None:
         done = finish(value)
         return type(value).__name__ if done is value else done
-    files.append(path)
+    files[path] = _status(path)
+    return [path, files[path]]
+
+
+def _status(path: str) -> list[int] | None:
     try:
-        facts = os.stat(path)
-    except OSError:
-        try:  # a member of an archive has a path but no entry in a folder
-            return [path, None if isinstance(value, PurePath) else value.read()]
-        except DataError:
-            return path
-    return [path, facts.st_size, facts.st_mtime_ns]
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return [status.st_size, status.st_mtime_ns]

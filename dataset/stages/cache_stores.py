@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.dataset.stages.cache_keys import Stamps
+from pixelmill.dataset.stages.cache_keys import Stamp, recipe
 from pixelmill.transforms.atomic import replacing
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError
 from pixelmill.transforms.params import convert
@@ -107,11 +108,14 @@ class Memory:
         self._room = math.inf if max_bytes is None else max_bytes
         self._entries: dict[int, Entry] = {}
 
-    def find(self, row: int, epoch: Epoch) -> tuple[Entry | None, str]:
-        """Return a row's entry if there is one, and the stamp to keep a new one with."""
-        return self._entries.get(row), ""
+    def find(self, row: int, epoch: Epoch) -> Entry | None:
+        """Return a row's entry, if there is one."""
+        return self._entries.get(row)
 
-    def keep(self, row: int, entry: Entry, stamp: str) -> None:
+    def stamp(self, row: int, epoch: Epoch) -> None:
+        """Return nothing: sources are taken not to change within a run."""
+
+    def keep(self, row: int, entry: Entry, stamp: Any) -> None:
         """Keep an entry, if there is room."""
         size = _size(entry.columns)
         self._room -= size
@@ -124,42 +128,46 @@ class Memory:
 class Directory:
     """Keeps each sample in a file, which appears whole or not at all, and so needs no lock."""
 
-    def __init__(
-        self, root: str | os.PathLike[str], recipe: str, stamps: Stamps, max_bytes: int | None
-    ) -> None:
+    def __init__(self, root: str | os.PathLike[str], data: Dataset, max_bytes: int | None) -> None:
         self.is_full = False
         self._root = Path(root).expanduser().absolute()
-        self._folder = os.fspath(self._root / recipe)
-        self._stamps = stamps
+        self._folder = os.fspath(self._root / recipe(data))
+        self._data = data
         self._max_bytes = max_bytes
-        self._checked: set[int] = set()
+        # The checksum of each entry that has been verified in full, which is done once in a run.
+        self._verified = np.full(len(data), -1)
         try:
             os.makedirs(self._folder, exist_ok=True)
         except OSError as error:
             reason = f"cannot make a folder in {os.fspath(root)!r}: {error.strerror}"
             raise ParameterError(f"cache: {reason}") from error
 
-    def find(self, row: int, epoch: Epoch) -> tuple[Entry | None, str]:
-        """Return a row's entry if there is a sound one, and the stamp to keep a new one with."""
-        stamp = self._stamps.of(row, epoch)
+    def find(self, row: int, epoch: Epoch) -> Entry | None:
+        """Return a row's entry, if there is one that is sound and up to date."""
         try:
             with open(self._path(row), "rb", buffering=0) as file:
-                content = file.readall()
+                content = memoryview(file.readall())
             checksum, length = _HEAD.unpack_from(content)
-            if row not in self._checked and zlib.crc32(memoryview(content)[4:]) != checksum:
-                return None, stamp
-            saved = json.loads(content[_HEAD.size : _HEAD.size + length])
-            if saved["stamp"] != stamp:
-                return None, stamp
-            blobs = memoryview(content)[_HEAD.size + length :]
+            known = self._verified.item(row) == checksum
+            if not known and zlib.crc32(content[4:]) != checksum:
+                return None
+            saved = json.loads(str(content[_HEAD.size : _HEAD.size + length], "ascii"))
+            blobs = content[_HEAD.size + length :]
             columns = {name: _read(node, blobs) for name, node in saved["columns"].items()}
             entry = Entry(columns, _roles(saved["roles"]), *saved["origin"])
+            stamp = Stamp(*saved["stamp"])
         except (OSError, struct.error, ValueError, LookupError, TypeError):
-            return None, stamp  # absent or damaged: it is made again
-        self._checked.add(row)
-        return entry, stamp
+            return None  # absent or damaged: it is made again
+        if not (stamp.files_are_unchanged() if known else stamp == self.stamp(row, epoch)):
+            return None
+        self._verified[row] = checksum
+        return entry
 
-    def keep(self, row: int, entry: Entry, stamp: str) -> None:
+    def stamp(self, row: int, epoch: Epoch) -> Stamp:
+        """Return what a row is made from now."""
+        return Stamp.of(self._data, row, epoch)
+
+    def keep(self, row: int, entry: Entry, stamp: Any) -> None:
         """Write an entry, if there is room."""
         blobs = bytearray()
         saved = {
@@ -178,6 +186,7 @@ class Directory:
                 with replacing(path, durable=False) as file:  # the checksum tells a lost write
                     file.write(_HEAD.pack(checksum, len(text)) + text)
                     file.write(blobs)
+                self._verified[row] = checksum
         except OSError as error:
             self.is_full = True
             reason = f"cannot write to {self._folder!r} ({error.strerror})"

@@ -88,6 +88,13 @@ def test_a_directory_outlives_the_dataset_and_notices_changes(folder, tmp_path):
     assert run() == 12
 
 
+def test_a_file_that_changes_within_a_run_is_noticed(folder, tmp_path):
+    data = ds.ImageFolder(folder).cache(directory=tmp_path / "kept")
+    assert data[0] == data[0]
+    (folder / "bird" / "00.jpg").write_bytes(b"new")
+    assert data[0]["image"] == b"new"
+
+
 def test_changed_arrays_are_noticed(tmp_path):
     values = np.zeros(100)
     list(ds.Arrays(n=values).cache(directory=tmp_path))

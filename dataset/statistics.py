@@ -49,9 +49,12 @@ def statistics(
         raise ParameterError("statistics: the dataset is empty")
     channels = data.map(_Measure(column)).at_epoch(0)[0]["moments"].shape[-1]
     measured = data.map(_Measure(column, channels, "pixel_mask" not in data.spec))
+    if not data._batch_size:
+        # In a distributed job each rank is meant to measure it all, so the loader need not warn.
+        measured = (measured if data._is_sharded else measured.shard(0, 1)).batch(_BATCH)
     total, add = np.zeros((3, channels)), AssignAdd()
     with (
-        Loader(measured if data._batch_size else measured.batch(_BATCH), workers) as loader,
+        Loader(measured, workers) as loader,
         tqdm(total=len(data), desc="statistics", disable=not progress) as bar,
     ):
         for batch in loader:

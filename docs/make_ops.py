@@ -4,6 +4,7 @@ A new op appears by itself. Its picture shows it with its defaults or, if it nee
 its first case in tests/op_cases. Add it to `EXAMPLES` to choose others.
 """
 
+import contextlib
 import dataclasses
 import importlib
 import inspect
@@ -16,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from pixelmill import dataset as ds
 from pixelmill import transforms as T
 
 DOCS = Path(__file__).parent
@@ -32,6 +34,8 @@ Every op is in `pixelmill.transforms`, imported as `T`. To add one, see
 several draws, if it is random.
 """
 
+BOXES = np.float32([[8, 16, 46, 60], [70, 6, 88, 24]])  # the house and the sun
+CORNERS = [(0, 0), (WIDTH, 0), (WIDTH, HEIGHT), (0, HEIGHT)]
 SOME_OPS = [T.Invert(), T.HorizontalFlip(), T.Rotate(20)]
 # Arguments that show an op well on the small test card. None means that a picture would not help.
 EXAMPLES: dict[str, dict | None] = {
@@ -43,16 +47,23 @@ EXAMPLES: dict[str, dict | None] = {
     "AdjustSaturation": {"saturation_factor": 2},
     "AdjustSharpness": {"sharpness_factor": 5},
     "Affine": {"degrees": 10, "translate": (8, 0), "scale": 0.8, "shear": 15},
+    "BoundingBoxAugment": {"transform": T.Invert(), "ratio": 0.5},
     "CLAHE": {"tile_grid_size": (2, 2)},
     "CenterCrop": {"size": 48},
     "ColorJitter": {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4, "hue": 0.1},
     "Crop": {"coordinates": (12, 4), "size": (52, 46)},
     "CutOut": {"length": 20, "num_patches": 3},
+    "ElasticTransform": {"alpha": 150},
     "Erase": {"top": 10, "left": 30, "height": 30, "width": 40},
+    "FiveCrop": {"size": 48},
     "GaussianBlur": {"kernel_size": 9},
     "JPEG": {"quality": (3, 20)},
+    "Letterbox": {"size": 72, "fill": 114},
     "MedianBlur": {"kernel_size": 7},
+    "Mosaic": {"size": 96},
     "Pad": {"padding": (20, 8), "padding_mode": "reflect"},
+    "PadToSize": {"size": (80, 120)},
+    "Perspective": {"start_points": CORNERS, "end_points": [(15, 10), (85, 0), (96, 72), (5, 55)]},
     "Posterize": {"bits": 2},
     "RandomAdjustSharpness": {"sharpness_factor": 5},
     "RandomAffine": {"degrees": 20, "translate": (0.1, 0.1), "scale": (0.7, 1.2), "shear": 10},
@@ -62,14 +73,21 @@ EXAMPLES: dict[str, dict | None] = {
     "RandomLighting": {"alpha": 1},
     "RandomOrder": {"transforms": SOME_OPS},
     "RandomPosterize": {"bits": (1, 4)},
+    "RandomResize": {"min_size": 32, "max_size": 72},
     "RandomResizedCrop": {"size": 72},
     "RandomRotation": {"degrees": 30},
     "RandomSelectSubpolicy": {"policy": [[(op, 0.6) for op in SOME_OPS[:2]], [(SOME_OPS[2], 1)]]},
+    "RandomShortestSize": {"min_size": [32, 48, 64]},
     "RandomSolarize": {"threshold": 128},
+    "RandomZoomOut": {"side_range": (1, 1.5)},
     "Resize": {"size": (48, 120)},
+    "ResizedCrop": {"top": 14, "left": 4, "height": 48, "width": 48, "size": (72, 72)},
     "Rotate": {"degrees": 20},
+    "ScaleJitter": {"target_size": (72, 96), "scale_range": (0.3, 1.2)},
     "Slice": {"slices": [slice(8, 64), slice(None, None, -2)]},
+    "SlicePatches": {"num_height": 2, "num_width": 2},
     "Solarize": {"threshold": 128},
+    "TenCrop": {"size": 40},
     "UniformAugment": {"transforms": SOME_OPS},
     "Views": {"views": {"global": T.RandomResizedCrop(72), "local": T.RandomCrop(32)}},
 }
@@ -133,14 +151,17 @@ def example(cls: type) -> T.Operation | None:
 
 def results(op: T.Operation, card: np.ndarray, seed: int) -> list[np.ndarray]:
     """Return the byte images that an op makes of the card."""
-    try:
-        if op._per_batch:
-            made = op(image=np.stack([card, 255 - card[::-1]]), label=np.eye(2), seed=seed)
-            made = made["image"][0]
-        else:
-            made = op(card, seed=seed)
-    except T.PixelmillError:  # it takes something other than an image
-        return []
+    pair = ds.Arrays(image=np.stack([card, 255 - card[::-1]]), label=np.eye(2))
+    ways = (
+        lambda: pair.batch(2).map(op).at_epoch(seed)[0]["image"][0] if op._per_batch else None,
+        lambda: op(card, seed=seed),
+        lambda: op(image=card, boxes=BOXES, seed=seed),
+        lambda: pair.select("image").combine(op, 4).at_epoch(seed)[0],
+    )
+    made = None
+    for way in ways:
+        with contextlib.suppress(T.PixelmillError):  # it takes another kind of input
+            made = way() if made is None else made
     arrays = made.values() if isinstance(made, dict) else [made]
     arrays = [a for a in arrays if isinstance(a, np.ndarray) and a.dtype == np.uint8 and a.ndim > 2]
     images = [image for array in arrays for image in array.reshape(-1, *array.shape[-3:])]

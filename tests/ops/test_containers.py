@@ -57,6 +57,28 @@ def test_containers_fuse_like_their_children():
     assert "fused: steps 0 to 1 " in apart.explain()
 
 
+@pytest.mark.parametrize(
+    "op",
+    [
+        T.RandomOrder([CROP, FLIP]),
+        T.RandAugment(magnitude=20),
+        T.TimmRandAugment("rand-p1", interpolation="nearest", fill=0),
+    ],
+    ids=lambda op: op.name,
+)
+def test_masks_follow_the_chosen_ops(op):
+    mask = (noise(20, 24) > 127).astype(np.uint8)
+    moved = 0
+    for seed in range(20):
+        result = op(image=mask * 255, mask=mask, seed=seed)
+        # Where no step has changed the tones, the image is still the mask.
+        lit, dark = (result["image"][result["mask"] == value] for value in (1, 0))
+        if np.array_equal(np.unique(result["image"]), [0, 255]) and lit.min() > 0:
+            assert not dark.any()
+            moved += not np.array_equal(result["mask"], mask)
+    assert moved >= 3
+
+
 def test_views_decode_once_and_draw_apart(folder, monkeypatch):
     decoded, decode = [], codecs.decode
     monkeypatch.setattr(codecs, "decode", lambda *args: decoded.append(1) or decode(*args))

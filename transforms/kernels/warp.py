@@ -5,10 +5,11 @@ continuous, with a pixel's corner at whole numbers. Frames are divided evenly am
 """
 
 import math
-from functools import cache
+from functools import cache, partialmethod
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numpy.typing import NDArray
@@ -103,6 +104,18 @@ def _fetch(image: Array, places: Array, fill: Array, out: Array, size: int) -> N
 
 
 @inner
+def _fetch_rgb(image: Array, places: Array, fill: Array, out: Array) -> None:
+    """Like `_fetch`, but it moves four bytes at once wherever the fourth is in bounds."""
+    last, end = np.uint64(image.size // 3 - 1), len(places) - 1
+    for x in range(end):
+        if np.uint64(places[x]) < last:
+            _copy(image, places[x] * 3, out, x * 3, 4)
+        else:
+            _copy(fill if places[x] < 0 else image, max(places[x], 0) * 3, out, x * 3, 3)
+    _copy(fill if places[end] < 0 else image, max(places[end], 0) * 3, out, end * 3, 3)
+
+
+@inner
 def _fixed(value: float) -> int:
     return math.floor(value * (1 << _BITS) + 0.5)
 
@@ -152,9 +165,9 @@ def pick(
     frames, height, width, size = out.shape
     rows, columns = source.shape[1:3]
     xs, ys, places = np.empty(width), np.empty(width), np.empty(width, np.int64)
-    across, down = np.empty(width, np.int64), np.empty(height, np.int64)
+    across, down = np.zeros(width, np.int64), np.zeros(height, np.int64)
     for frame in range(frames):
-        matrix, image = matrices[frame * len(matrices) // frames], source[frame]
+        matrix, image = matrices[frame * len(matrices) // frames], source[frame].ravel()
         a, b, c, d, e, f, g, h, i = matrix
         stepped = steps and mode == _CONSTANT and g == 0 and h == 0 and i == 1
         upright = stepped and b == 0 and d == 0
@@ -162,7 +175,17 @@ def pick(
         if upright:
             _step_summed(c, a, columns, across)
             _step_summed(f, e, rows, down)
+        # A mere shift along the rows keeps one run of each.
+        start, stop = np.argmax(across >= 0), width - np.argmax(across[::-1] >= 0)
+        shifted = upright and a == 1 and 0 <= across[start] == across[stop - 1] - (stop - 1 - start)
         for y in range(height):
+            if shifted and down[y] >= 0:
+                line, first = out[frame, y], down[y] * columns + across[start]
+                for x in range(width - stop + start):
+                    for n in range(size):
+                        line[x if x < start else x - start + stop, n] = fill[n]
+                _copy(image, first * size, line, start * size, (stop - start) * size)
+                continue
             if upright:
                 row = down[y]
                 for x in range(width):
@@ -176,7 +199,7 @@ def pick(
                     column = _within(math.floor(xs[x]), columns, mode)
                     places[x] = -1 if (row | column) < 0 else row * columns + column
             if size == 3:
-                _fetch(image, places, fill, out[frame, y], 3)
+                _fetch_rgb(image, places, fill, out[frame, y])
             elif size == 1:
                 _fetch(image, places, fill, out[frame, y], 1)
             else:
@@ -212,6 +235,60 @@ def _inner_value(
     if cubic:
         return _curve(row(0), row(line), row(2 * line), row(3 * line), ty, style)
     return _line(_line(tap(0), tap(step), tx), _line(tap(line), tap(line + step), tx), ty)
+
+
+class _Lanes:
+    """Four float64 values in LLVM, with operators, so that `_line` and `_curve` can emit code."""
+
+    TYPE = ir.VectorType(ir.DoubleType(), 4)
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+
+    def _emit(self, name: str, other: Any) -> "_Lanes":
+        value = other.value if isinstance(other, _Lanes) else self.TYPE([float(other)] * 4)
+        return _Lanes(self.builder, getattr(self.builder, name)(self.value, value))
+
+    __add__, __sub__ = partialmethod(_emit, "fadd"), partialmethod(_emit, "fsub")
+    __mul__ = __rmul__ = partialmethod(_emit, "fmul")
+
+
+@intrinsic
+def _inner_bytes(_: Any, image: Any, at: Any, step: Any, line: Any, t: Any, cubic: Any) -> Any:
+    """Like `_inner_value` in Pillow's style, for four neighbouring bytes packed in one number."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(image)(context, builder, args[0]).data
+        narrow, wide = (ir.VectorType(ir.IntType(bits), 4) for bits in (8, 32))
+
+        def spread(axis: int) -> _Lanes:
+            one = builder.extract_value(args[4], axis)
+            first = builder.insert_element(_Lanes.TYPE(None), one, wide.element(0))
+            return _Lanes(builder, builder.shuffle_vector(first, first, wide([0] * 4)))
+
+        def tap(*counts: int) -> _Lanes:
+            across, down = (builder.mul(args[2 + n], args[1].type(counts[n])) for n in (0, 1))
+            place = builder.gep(data, [builder.add(args[1], builder.add(across, down))])
+            values = builder.load(builder.bitcast(place, narrow.as_pointer()), align=1)
+            return _Lanes(builder, builder.sitofp(builder.zext(values, wide), _Lanes.TYPE))
+
+        def interpolate(function: Any, side: int, *style: int) -> Any:
+            rows = [[tap(i, j) for i in range(side)] for j in range(side)]
+            across = [function.py_func(*row, spread(0), *style) for row in rows]
+            value = builder.fptosi(function.py_func(*across, spread(1), *style).value, wide)
+            for comparison, bound in ((">", wide([0] * 4)), ("<", wide([255] * 4))):
+                value = builder.select(builder.icmp_signed(comparison, value, bound), value, bound)
+            return builder.bitcast(builder.trunc(value, narrow), wide.element)
+
+        result = cgutils.alloca_once(builder, wide.element)
+        with builder.if_else(args[5]) as (curved, straight):
+            with curved:
+                builder.store(interpolate(_curve, 4, _PILLOW), result)
+            with straight:
+                builder.store(interpolate(_line, 2), result)
+        return builder.load(result)
+
+    return types.uint32(image, INT, INT, INT, t, BOOL), emit
 
 
 @inner
@@ -261,6 +338,9 @@ def _blend(
     line, margin = columns * channels, int(cubic)
     # How far outside a place may lie before nothing of the image shows.
     reach = _FAR * 2 if mode != _CONSTANT else 0 if style == _PILLOW else 0.5 + margin
+    # Up to this tap, four bytes can be read from each of the others.
+    packs = isinstance(fill[0], np.uint8) and channels <= 4 and style == _PILLOW
+    packed_until = rows * line - (1 + 2 * margin) * (line + channels) - 4 if packs else -1
     for frame in range(frames):
         image, flat = source[frame], source[frame].ravel()
         for y in range(height):
@@ -272,6 +352,12 @@ def _blend(
                     left, top = int(across), int(down)
                     at = (top - margin) * line + (left - margin) * channels
                     tx, ty = across - left, down - top
+                    if at <= packed_until:
+                        packed = _inner_bytes(flat, at, channels, line, (tx, ty), cubic)
+                        for c in range(4):
+                            if c < channels:
+                                target[x, c] = packed >> 8 * c & 255
+                        continue
                     for c in range(channels):
                         value = _inner_value(flat, at + c, channels, line, tx, ty, cubic, style)
                         target[x, c] = _stored(value, limits, style)

@@ -203,14 +203,18 @@ class View:
                 x0, x1 = _overlap(x0, x1, left, left + width)
             bounds = (y0, y1, x0, x1)
 
-        plain = not (varies or self._padding or self._flip_x or self._flip_y) and self.table is None
-        direct = out if plain and out.flags.c_contiguous else None
+        copies = not (varies or self._flip_x or self._flip_y) and self.table is None
+        copies = copies and out.flags.c_contiguous
+        direct = out if copies and not self._padding else None
         pixels, y, x = self._scaled(bounds, direct) if self._scale else self._read(*bounds)
         if pixels is out:
             return out
         if direct is not None:
             out[...] = pixels[:, y0 - y : y1 - y, x0 - x : x1 - x]
             return out
+        if copies and self._padding and self._padding.padding_mode == "constant":
+            kept = pixels[:, y0 - y : y1 - y, x0 - x : x1 - x]
+            return _frame(kept, y0 - top, x0 - left, self._padding.fill, out)
         row = (y0 - y, y1 - y, x0 - x, x1 - x, top - y0, left - x0, self._flip_y, self._flip_x)
         places = np.stack(np.broadcast_arrays(*row), 1) if varies else np.array([row])
         self._paint(pixels, places, out)
@@ -247,6 +251,8 @@ class View:
 
 def fill_values(fill: float | Sequence[float], dtype: Any, channels: int | None) -> Array:
     """Return `fill` as one value of `dtype` for each channel, or raise `SpecError`."""
+    if type(fill) is int and not fill:
+        return np.zeros(channels or 1, dtype)
     values = list(fill) if isinstance(fill, Sequence) else [fill]
     if channels is not None and len(values) not in (1, channels):
         raise SpecError(f"fill {fill} must have one value, or one for each of {channels} channels")
@@ -256,6 +262,16 @@ def fill_values(fill: float | Sequence[float], dtype: Any, channels: int | None)
         if not limits.min <= min(values) <= max(values) <= limits.max:
             raise SpecError(f"fill {fill} does not fit {dtype}; use {limits.min} to {limits.max}")
     return np.array(values * ((channels or 1) if len(values) == 1 else 1), dtype)
+
+
+def _frame(kept: Array, top: int, left: int, fill: Any, out: Array) -> Array:
+    """Fill `out` a row at a time, and put `kept` in it. It lies wholly inside or wholly outside."""
+    line = np.empty(out.shape[2:], out.dtype)
+    line[:] = fill
+    out[...] = line
+    if 0 <= top < out.shape[1] and 0 <= left < out.shape[2]:
+        out[:, top : top + kept.shape[1], left : left + kept.shape[2]] = kept
+    return out
 
 
 def _always(condition: Any) -> bool:

@@ -1,5 +1,6 @@
 """Computes `Warp` and `Displace` moves, on any dtype."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ def _limits(dtype: np.dtype[Any]) -> Array | None:
 def _matrices(move: Warp, frames: int) -> Array:
     matrix = np.ascontiguousarray(move.matrix, float)
     shaped = matrix.shape[-2:] == (3, 3) and matrix.size and not frames % (matrix.size // 9)
-    if not shaped or not np.isfinite(matrix).all():
+    if not shaped or not all(map(math.isfinite, matrix.ravel().tolist())):
         raise SpecError(f"a Warp needs a 3 x 3 matrix of finite numbers; got {brief(move.matrix)}")
     return matrix.reshape(-1, 9)
 

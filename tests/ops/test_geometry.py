@@ -99,3 +99,17 @@ def test_pieces_keep_their_layout_and_refuse_annotations():
     assert T.Pipeline([T.SlicePatches(3, 4), T.ToTensor()])(image[..., 0]).shape == (12, 1, 3, 3)
     with pytest.raises(T.SpecError, match="mask"):
         T.TenCrop(4)(image=image, mask=image[..., 0])
+
+
+def test_windows_anywhere_are_filled():
+    image = noise(4, 5, 2)
+    padded = np.pad(image, ((9, 9), (9, 9), (0, 0)), constant_values=7)
+    for y, x in np.ndindex(16, 16):
+        assert_same(Given(T.Window(y - 9, x - 9, 6, 3, 7))(image), padded[y : y + 6, x : x + 3])
+
+
+def test_shifts_of_whole_pixels_equal_slicing():
+    image = noise(4, 5, 3)
+    padded = np.pad(image, ((6, 6), (6, 6), (0, 0)), constant_values=7)
+    for y, x in np.ndindex(13, 13):
+        assert_same(T.Affine(0, (6 - x, 6 - y), fill=7)(image), padded[y : y + 4, x : x + 5])

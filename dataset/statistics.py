@@ -51,7 +51,7 @@ def statistics(
     measured = data.map(_Measure(column, channels, "pixel_mask" not in data.spec))
     if not data._batch_size:
         # In a distributed job each rank is meant to measure it all, so the loader need not warn.
-        measured = (measured if data._is_sharded else measured.shard(0, 1)).batch(_BATCH)
+        measured = (measured if data._is_sharded else measured.shard(0, 1, "uneven")).batch(_BATCH)
     total, add = np.zeros((3, channels)), AssignAdd()
     with (
         Loader(measured, workers) as loader,

@@ -186,6 +186,7 @@ def keep(sample: Sample, wanted: Array) -> None:
     rows = np.flatnonzero(wanted)
     for name in sample.roles.named(sample.columns, *PER_INSTANCE):
         value = sample.columns[name]
+        kept: Any
         if isinstance(value, View):
             kept = value.take(rows) if len(rows) else np.zeros((0, *value.shape[1:]), value.dtype)
         elif sample.roles.of[name] != "instance":

@@ -76,7 +76,7 @@ def move_points(points: Array, move: Move, height: int, width: int) -> Array:
     if isinstance(move, Window):
         return points - (move.left, move.top)
     if isinstance(move, Scale):
-        return points * (move.width, move.height) / (width, height)
+        return np.asarray(points * (move.width, move.height) / (width, height))
     if isinstance(move, Flip):
         return np.where((move.horizontal, move.vertical), (width, height) - points, points)
     if isinstance(move, Displace):
@@ -136,7 +136,7 @@ def convert(boxes: Array, change: Converted) -> Array:
         second = corner + sides if new.order == "xyxy" else sides
     result = np.concatenate([first, second], 1)
     if size and old.normalized != new.normalized:
-        return result / (size[::-1] * 2) if new.normalized else result * (size[::-1] * 2)
+        result = result / (size[::-1] * 2) if new.normalized else result * (size[::-1] * 2)
     return result
 
 
@@ -167,4 +167,4 @@ def _displaced_box(box: Array, offsets: Array, reach: float) -> Array:
     if len(inside):
         return np.concatenate([inside.min(0) - 0.5, inside.max(0) + 0.5])
     middle = (box[:2] + box[2:]) / 2
-    return box + np.tile(_displaced_point(middle, offsets, reach) - middle, 2)
+    return np.asarray(box + np.tile(_displaced_point(middle, offsets, reach) - middle, 2))

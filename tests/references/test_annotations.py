@@ -27,6 +27,14 @@ def as_tensors(sample):
     }
 
 
+def center_crop(x, size):
+    # Where it has to pad, torchvision can put boxes a pixel off its own pixels. So pad first.
+    height, width = F.get_size(x)
+    rows, columns = max(size[0] - height, 0), max(size[1] - width, 0)
+    padding = [columns // 2, rows // 2, (columns + 1) // 2, (rows + 1) // 2]
+    return F.center_crop(F.pad(x, padding), size)
+
+
 def upright_step(pick):
     """Return one of our ops, and torchvision's for boxes and for plain tensors of masks."""
     size, padding = [pick.randint(20, 130), pick.randint(20, 130)], pick.sample(range(9), 4)
@@ -35,7 +43,7 @@ def upright_step(pick):
         [
             (T.Resize(size), lambda x: F.resize(x, size, exact)),
             (T.Resize(size[0]), lambda x: F.resize(x, size[0], exact)),
-            (T.CenterCrop(size), lambda x: F.center_crop(x, size)),
+            (T.CenterCrop(size), lambda x: center_crop(x, size)),
             (T.Pad(padding), lambda x: F.pad(x, padding)),
             (T.HorizontalFlip(), F.horizontal_flip),
             (T.VerticalFlip(), F.vertical_flip),

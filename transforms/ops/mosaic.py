@@ -48,7 +48,8 @@ class Mosaic(CombiningOp):
 
     def _combine(self, samples: list[Sample], rng: Rng) -> Sample:
         height, width = height_and_width(self.size)
-        y, x = (min(max(round(rng.uniform(*self.center) * n), 1), n - 1) for n in (height, width))
+        low, high = self.center
+        y, x = (min(max(round(rng.uniform(low, high) * n), 1), n - 1) for n in (height, width))
         quarters = [
             Window(top, left, rows, columns)
             for top, rows in ((0, y), (y, height - y))

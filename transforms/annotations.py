@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.transforms import annotation_specs, coordinates
+from pixelmill.transforms import annotation_specs, coordinates, kernels
 from pixelmill.transforms.coordinates import Moved
 from pixelmill.transforms.errors import SpecError, brief
 from pixelmill.transforms.moves import Displace, Flip, Move, Scale, Warp, Window
@@ -97,7 +97,7 @@ def numbers(name: str, role: str, value: Any) -> Array:
     if not len(array):
         points = array.shape[1] if array.ndim == 3 else 0
         return np.zeros((0, 4) if role == "boxes" else (0, points, 3))
-    return array.astype(np.float64)
+    return array.astype(np.float64, order="C")
 
 
 def as_array(name: str, value: Any) -> Array:
@@ -170,20 +170,20 @@ def no_boxes(columns: list[str]) -> str:
 
 def visible_shares(sample: Sample, boxes: Array) -> Array:
     """Return the share of each box that clipping has spared so far; NaN if that has been lost."""
-    if sample.visible and np.array_equal(sample.visible[0], boxes):
+    if sample.visible and sample.visible[0].tobytes() == boxes.astype(np.float32).tobytes():
         return np.asarray(sample.visible[1])
     return np.full(len(boxes), np.nan if sample.roles.boxes_moved else 1.0)
 
 
 def keep(sample: Sample, wanted: Array) -> None:
     """Keep the instances for which `wanted` is true, in every column that has one entry each."""
-    if wanted.all():
+    rows = wanted.nonzero()[0]
+    if len(rows) == len(wanted):
         return
     if sample.roles.keeps_rows:
         name = sample.roles.boxes(sample.columns)[0]
         sample.columns[name] = np.where(wanted[:, None], sample.columns[name], np.float32(0))
         return
-    rows = np.flatnonzero(wanted)
     for name in sample.roles.named(sample.columns, *PER_INSTANCE):
         value = sample.columns[name]
         kept: Any
@@ -208,23 +208,15 @@ def _follow_boxes(sample: Sample, step: Moved) -> None:
         boxes = numbers(name, "boxes", sample.columns[name])
         sample.columns[name] = _move_and_clip(name, boxes, step)[0]
     sample.roles = sample.roles.with_moved_boxes
-    keep(sample, (coordinates.areas(moved) > 0) & (spared > 0))
+    keep(sample, spared > 0)
 
 
 def _move_and_clip(name: str, boxes: Array, step: Moved) -> tuple[Array, Array]:
     """Return the boxes after a step, and the share of each that it did not clip away."""
-    sound = np.isfinite(boxes).all() and (boxes[:, 2:] >= boxes[:, :2]).all()
-    if not sound:
-        row = np.argmin(np.isfinite(boxes).all(1) & (boxes[:, 2:] >= boxes[:, :2]).all(1))
+    if (row := kernels.boxes.first_unsound(boxes)) >= 0:
         raise SpecError(
             f"{name}[{row}] is {boxes[row].tolist()}, which is not x0, y0, x1, y1 with x0 <= x1 "
             "and y0 <= y1. If the boxes have another format, say so first, as in "
             "ConvertBoundingBoxFormat('xyxy', old_format='xywh')."
         )
-    # A box without area must not gain one by being turned.
-    spared = (coordinates.areas(boxes) > 0).astype(np.float64)
-    for move, before, after in step.each():
-        whole = coordinates.move_boxes(boxes, move, *before)
-        boxes = coordinates.clip(whole, *after)
-        spared *= coordinates.areas(boxes) / np.maximum(coordinates.areas(whole), 1e-300)
-    return boxes.astype(np.float32, order="C"), spared
+    return coordinates.follow_boxes(boxes, step)

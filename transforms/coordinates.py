@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pixelmill.transforms import kernels
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Displace, Flip, Move, Scale, Warp, Window, size_after
 from pixelmill.transforms.roles import BoxFormat
@@ -71,18 +72,27 @@ def _forward(warp: Warp) -> Array:
         raise SpecError("its warp flattens the image, so points have no place in it") from None
 
 
+def _upright(move: Move, height: int, width: int) -> tuple[float, float, float, float] | None:
+    """Return a move that keeps the axes as its scales, then its shifts, for x and y."""
+    if isinstance(move, Window):
+        return 1, 1, -move.left, -move.top
+    if isinstance(move, Scale):
+        return move.width / width, move.height / height, 0, 0
+    if isinstance(move, Flip):
+        across, down = bool(move.horizontal), bool(move.vertical)
+        return 1 - 2 * across, 1 - 2 * down, width * across, height * down
+    return None
+
+
 def move_points(points: Array, move: Move, height: int, width: int) -> Array:
     """Return where a move takes (..., 2) points of an image of this size."""
-    if isinstance(move, Window):
-        return points - (move.left, move.top)
-    if isinstance(move, Scale):
-        return np.asarray(points * (move.width, move.height) / (width, height))
-    if isinstance(move, Flip):
-        return np.where((move.horizontal, move.vertical), (width, height) - points, points)
+    if line := _upright(move, height, width):
+        return np.asarray(points * line[:2] + line[2:])
     if isinstance(move, Displace):
         field = _field(move)
         displaced = [_displaced_point(point, *field) for point in points.reshape(-1, 2)]
         return np.reshape(displaced, points.shape)
+    assert isinstance(move, Warp)
     matrix = _forward(move)
     matrix *= np.copysign(1, matrix[2] @ (width / 2, height / 2, 1))
     # Written out, since a matrix product's rounding depends on the CPU.
@@ -93,13 +103,23 @@ def move_points(points: Array, move: Move, height: int, width: int) -> Array:
 
 def move_boxes(boxes: Array, move: Move, height: int, width: int) -> Array:
     """Return the upright boxes round where a move takes (N, 4) boxes. They are not clipped."""
-    if isinstance(move, Window | Scale):
-        return move_points(boxes.reshape(-1, 2), move, height, width).reshape(-1, 4)
     if isinstance(move, Displace):
         field = _field(move)
         return np.reshape([_displaced_box(box, *field) for box in boxes], boxes.shape)
     corners = move_points(boxes[:, _FOUR_CORNERS], move, height, width)
     return np.concatenate([corners.min(1), corners.max(1)], 1)
+
+
+def follow_boxes(boxes: Array, step: Moved) -> tuple[Array, Array]:
+    """Return boxes moved and clipped by a step, and the share of each that it left in the image."""
+    boxes, spared = boxes.copy(), np.ones(len(boxes))
+    for move, before, after in list(step.each()) or [(Flip(), step[2:], step[2:])]:
+        line = _upright(move, *before)
+        if line is None:
+            spared *= areas(boxes) > 0  # a line must not gain an area by being turned
+            boxes, line = np.ascontiguousarray(move_boxes(boxes, move, *before)), (1, 1, 0, 0)
+        kernels.boxes.move_and_clip(boxes, spared, *line, *after)
+    return boxes.astype(np.float32), spared
 
 
 def clip(boxes: Array, height: int, width: int) -> Array:

@@ -102,7 +102,11 @@ class Roles:
 
     def boxes(self, columns: Collection[str]) -> list[str]:
         """Return the columns of boxes. The first decides which instances stay."""
-        return [name for name in self.of if name in columns and self.of[name] == "boxes"]
+        return [name for name in self._boxes if name in columns]
+
+    @cached_property
+    def _boxes(self) -> list[str]:
+        return self.named(self.of, "boxes")
 
     def named(self, columns: Collection[str], *roles: str) -> list[str]:
         """Return those of `columns` that have one of `roles`."""

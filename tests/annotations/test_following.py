@@ -30,8 +30,9 @@ UPRIGHT = [
     T.RandomIoUCrop(),
     T.RandomApply([T.HorizontalFlip(), T.Pad(2)]),
 ]
-RESIZES = [T.Resize((47, 91)), T.RandomResizedCrop(50), T.Resize(64)]
+RESIZES = [T.Resize((47, 91)), T.RandomResizedCrop(50), T.Resize(64), T.Letterbox(72)]
 TURNS = [T.RandomRotation(180), T.RandomAffine(40, translate=(0.2, 0.2), shear=15), Wobble()]
+TURNS += [T.RandomPerspective(p=1), T.ElasticTransform(150)]
 
 
 def chain(seed, last=RESIZES):
@@ -62,7 +63,7 @@ def test_a_box_stays_within_a_pixel_of_its_mask():
 
 
 def test_a_turned_box_contains_its_mask():
-    for seed in range(45):
+    for seed in range(75):
         out = chain(seed, TURNS)(scene(seed=seed), seed=seed)
         for box, mask in zip(out["boxes"], out["masks"], strict=True):
             if mask.any():

@@ -62,7 +62,12 @@ def test_keypoints_come_back_through_a_warp_and_a_mirror():
 
 @pytest.mark.parametrize(
     "op",
-    [T.Lambda(lambda image: image[::2]), T.RandomApply([T.Lambda(lambda image: image[1:])], p=1)],
+    [
+        T.ElasticTransform(),
+        T.FiveCrop(9),
+        T.Lambda(lambda image: image[::2]),
+        T.RandomApply([T.Lambda(lambda image: image[1:])], p=1),
+    ],
 )
 def test_a_step_with_no_inverse_is_named(op):
     trace = T.Pipeline([T.Pad(1), op]).trace(picture())

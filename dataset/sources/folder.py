@@ -1,46 +1,46 @@
 """Images in class folders."""
 
 import os
-import warnings
 from array import array
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from pixelmill.dataset.base import Dataset, step
-from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.base import step
 from pixelmill.dataset.sources.listing import Lister
-from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.dataset.sources.source import (
+    NUMBER,
+    Classes,
+    ClassNames,
+    Index,
+    Source,
+    expand,
+    file_columns,
+    number_classes,
+    warn,
+)
 from pixelmill.transforms.codecs import File
 from pixelmill.transforms.errors import ParameterError, brief, suggest
-from pixelmill.transforms.params import Count, PathText, Some
-from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.params import PathText, Some
 from pixelmill.transforms.schema import Schema
-from pixelmill.transforms.spec import ENCODED, Spec
-
-NUMBER, TEXT = Spec((), "int64"), Spec((), "text")
 
 
-class Classes:
-    """A `classes` field that keeps what was given, and reads as the names in label order."""
+class _Listing(Index):
+    def __init__(self, root: str, ignored: list[str]) -> None:
+        super().__init__(root)
+        self.labels = array("q")
+        self.ignored = ignored
 
-    def __set__(self, source: Any, given: Any) -> None:
-        vars(source)["classes"] = given
+    def columns(self, row: int, path: str) -> dict[str, Any]:
+        if self.labels:
+            return {"image": File(path), "label": self.labels[row]}
+        return {"image": File(path)}
 
-    def __get__(self, source: Any, owner: type) -> Any:
-        # Asked of the class, this gives the field's default.
-        return None if source is None else sorted(source.class_to_idx, key=source.class_to_idx.get)
-
-
-class _Listing(NamedTuple):
-    paths: PackedText
-    labels: Sequence[int]
-    numbers: Mapping[str, int]
-    ignored: list[str]
+    def identity(self) -> Sequence[Any]:
+        return (self.labels,)
 
 
 @step("ImageFolder")
-class ImageFolder(Dataset):
+class ImageFolder(Source[_Listing]):
     """The images in class folders under `root`, or in one flat folder, which gives no labels.
 
     Samples have `image` (the file's bytes), `label`, `index` and `path`. Classes are numbered in
@@ -50,68 +50,49 @@ class ImageFolder(Dataset):
     """
 
     root: PathText
-    classes: Some[str] | Mapping[str, Count] | None = Classes()  # type: ignore[assignment]
+    classes: ClassNames = Classes()  # type: ignore[assignment]
     extensions: str | Some[str] | None = None
-
-    def validate(self) -> None:
-        given = vars(self)["classes"]
-        if given is not None and not 0 < len(set(given)) == len(given):
-            self._refuse("classes", "one or more names, each given once")
-
-    @property
-    def class_to_idx(self) -> dict[str, int]:
-        """The label of each class."""
-        return dict(self._listing.numbers)
 
     @property
     def ignored(self) -> list[str]:
         """What was passed over: hidden files and folders, other endings, classes left out."""
-        return sorted(self._listing.ignored)
-
-    def __len__(self) -> int:
-        return len(self._listing.paths)
+        return sorted(self._index.ignored)
 
     @property
     def _schema(self) -> Schema:
-        return Schema({"image": ENCODED, "label": NUMBER, "index": NUMBER, "path": TEXT})
+        return Schema(file_columns(label=NUMBER))
 
-    def _get(self, row: int, place: int, epoch: Epoch) -> Sample:
-        paths, labels, _, _ = self._listing
-        path = paths[row]
-        label = {"label": labels[row]} if labels else {}
-        columns = {"image": File(path), **label, "index": row, "path": path}
-        return Sample(columns, index=row, path=path)
-
-    @cached_property
-    def _listing(self) -> _Listing:
-        root = os.path.expanduser(os.fspath(self.root))
+    def _scan(self) -> _Listing:
+        root = expand(self.root)
         endings = [self.extensions] if isinstance(self.extensions, str) else self.extensions
         lister = Lister(self.name, endings)
+        index = _Listing(root, lister.ignored)
         loose, folders = lister.entries(root)
-        loose = [os.path.join(root, name) for name in loose]
         numbers = self._number(folders)
-        paths, labels = PackedText(), array("q")
         for name in folders:
             if name not in numbers:
-                lister.ignored.append(os.path.join(root, name))
+                index.ignored.append(os.path.join(root, name))
                 continue
             for path in lister.walk(os.path.join(root, name), (os.path.realpath(root),)):
-                paths.append(path)
-                labels.append(numbers[name])
-        if not paths and loose and vars(self)["classes"] is None:
-            return _Listing(PackedText(loose), (), {}, lister.ignored)
-        if not paths:
-            raise ParameterError(
-                f"ImageFolder: found no images in {root!r}. It looks for files that end in "
-                f"{', '.join(lister.extensions)}; set extensions= for others."
-            )
+                index.add(index.relative(path))
+                index.labels.append(numbers[name])
+        if not index.names and loose and vars(self)["classes"] is None:
+            for name in loose:
+                index.add(name)
+            return index
+        if not index.names:
+            raise lister.nothing_in(root, "; set extensions= for others")
+        index.numbers = numbers
+        index.ignored += [os.path.join(root, name) for name in loose]
         if loose:
-            _warn(f"{len(loose)} images, such as {loose[0]!r}, are in no class folder: left out")
-        return _Listing(paths, labels, numbers, lister.ignored + loose)
+            warn(
+                f"ImageFolder: {len(loose)} images, such as {os.path.join(root, loose[0])!r}, "
+                "are in no class folder: left out"
+            )
+        return index
 
     def _number(self, folders: list[str]) -> Mapping[str, int]:
-        given = vars(self)["classes"] or folders
-        numbers = given if isinstance(given, Mapping) else {n: i for i, n in enumerate(given)}
+        numbers = number_classes(vars(self)["classes"] or folders)
         missing, unnamed = sorted(numbers.keys() - folders), sorted(folders - numbers.keys())
         if missing and unnamed:  # more likely a slip than a choice
             raise ParameterError(
@@ -119,9 +100,5 @@ class ImageFolder(Dataset):
                 f"has {brief(unnamed)}.{suggest(missing[0], unnamed)}"
             )
         if missing:
-            _warn(f"{self.root!r} has no folder for the classes {brief(missing)}")
+            warn(f"ImageFolder: {self.root!r} has no folder for the classes {brief(missing)}")
         return numbers
-
-
-def _warn(text: str) -> None:
-    warnings.warn(f"ImageFolder: {text}", stacklevel=6)

@@ -1,9 +1,11 @@
-"""Finds the image files in a folder."""
+"""Finds files in folders."""
 
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 
-from pixelmill.transforms.errors import ParameterError
+from pixelmill.dataset.sources.text import MalformedError
+from pixelmill.transforms.errors import DataError, ParameterError
 
 IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif"),
@@ -35,8 +37,7 @@ class Lister:
             reason = f"cannot list the folder {folder!r}: {error.strerror}"
             raise ParameterError(f"{self._source}: {reason}") from error
         for name, is_folder in listed:
-            junk = name.startswith(".") or name.lower() in _JUNK
-            if junk or not (is_folder or name.lower().endswith(self.extensions)):
+            if is_junk(name) or not (is_folder or name.lower().endswith(self.extensions)):
                 self.ignored.append(os.path.join(folder, name))
             else:
                 (folders if is_folder else images).append(name)
@@ -52,3 +53,50 @@ class Lister:
         yield from (os.path.join(folder, name) for name in images)
         for name in folders:
             yield from self.walk(os.path.join(folder, name), (*above, real))
+
+    def nothing_in(self, place: str, advice: str = "") -> ParameterError:
+        """Return the error for a place that holds none of the files looked for."""
+        return ParameterError(
+            f"{self._source}: found no images in {place!r}. It looks for files that end in "
+            f"{', '.join(self.extensions)}{advice}."
+        )
+
+
+class Finder:
+    """Finds files by name less the ending, listing each folder once."""
+
+    def __init__(self, extensions: Sequence[str] = IMAGE_EXTENSIONS) -> None:
+        self._extensions = extensions
+        self._folders: dict[str, dict[str, list[str]]] = {}
+
+    def find(self, stem: str) -> str | None:
+        """Return the path that is `stem` and one of the endings, in any letter case, or None."""
+        folder, name = os.path.split(stem)
+        if folder not in self._folders:
+            self._folders[folder] = self._list(folder)
+        found = self._folders[folder].get(unicodedata.normalize("NFC", name), ())
+        if len(found) > 1:
+            raise MalformedError(f"{stem!r} could be any of {sorted(found)}; keep one")
+        return stem[: len(stem) - len(name)] + found[0] if found else None
+
+    def _list(self, folder: str) -> dict[str, list[str]]:
+        stems: dict[str, list[str]] = {}
+        try:
+            names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+        except OSError as error:
+            raise DataError(f"cannot list the folder: {error.strerror}", path=folder) from error
+        for name in names:
+            stem, ending = os.path.splitext(name)
+            if ending.lower() in self._extensions:
+                stems.setdefault(unicodedata.normalize("NFC", stem), []).append(name)
+        return stems
+
+
+def is_image(name: str) -> bool:
+    """Say whether a name ends as those of image files do."""
+    return name.lower().endswith(IMAGE_EXTENSIONS)
+
+
+def is_junk(name: str) -> bool:
+    """Say whether a file or folder is hidden, or was left by some tool."""
+    return name.startswith(".") or name.lower() in _JUNK

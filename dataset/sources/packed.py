@@ -23,3 +23,8 @@ class PackedText:
 
     def __getitem__(self, row: int) -> str:
         return self._text[self._ends[row] : self._ends[row + 1]].decode(errors="surrogatepass")
+
+    @property
+    def buffers(self) -> tuple[bytearray, "array[int]"]:
+        """All that is held, for a digest."""
+        return self._text, self._ends

@@ -1,0 +1,255 @@
+"""COCO's JSON annotations."""
+
+import json
+from array import array
+from dataclasses import KW_ONLY
+from typing import Any, Literal
+
+import numpy as np
+
+from pixelmill.dataset.base import step
+from pixelmill.dataset.sources.instances import (
+    FLAGS,
+    Instances,
+    bounds,
+    instance_columns,
+    stack_keypoints,
+)
+from pixelmill.dataset.sources.json_stream import JsonStream
+from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.dataset.sources.photo import Size
+from pixelmill.dataset.sources.shapes import coco_mask
+from pixelmill.dataset.sources.source import Source, expand
+from pixelmill.dataset.sources.text import (
+    MalformedError,
+    open_text,
+    to_flag,
+    to_name,
+    to_number,
+    to_path,
+    to_whole,
+)
+from pixelmill.transforms.codecs.pixels import Array
+from pixelmill.transforms.errors import DataError, brief
+from pixelmill.transforms.params import NonNegative, PathText
+from pixelmill.transforms.roles import USUAL_ROLES
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+
+_CROWD_ROLES = USUAL_ROLES.declare({"iscrowd": "instance"})
+
+
+class _Annotations(Instances):
+    """The lists may come in any order, so ids are matched once all are read."""
+
+    def __init__(self, source: "Coco") -> None:
+        super().__init__(expand(source.root), source.frame == "stored")
+        self.source, self.file = source, expand(source.annotations)
+        self.categories: dict[int, str] = {}
+        self.image_ids: Any = []
+        self.masks = bool(source.masks)
+        # An instance's id or, if it has a mask, its whole record, to be parsed when it is read.
+        self.records = PackedText()
+        self._slots: dict[Any, int] = {}  # a number for each image id that annotations name
+        self._broken: dict[int, str] = {}
+        self._crowds = array("b")
+        self._points: dict[int, array[float]] = {}
+        self._point_count = 0
+
+    def read(self) -> None:
+        """Fill the index."""
+        readers = {"images": self._image, "categories": self._category, "annotations": self._object}
+        with open_text(self.file) as file:
+            for key, number, record, text in JsonStream(file):
+                try:
+                    if read := readers.get(str(key).lower()):
+                        if not isinstance(record, dict):
+                            raise MalformedError(f"it must be an object; got {brief(record)}")
+                        read(record, text)
+                except MalformedError as error:
+                    raise DataError(f"{key}[{number}]: {error}", path=self.file) from None
+        if not self.names:
+            raise DataError("it lists no 'images', as a COCO file does", path=self.file)
+        self._match()
+
+    def _image(self, record: dict[str, Any], text: str) -> None:
+        if not isinstance(name := record.get("file_name"), str):
+            raise MalformedError(f"file_name must be text; got {brief(name)}")
+        self.image_ids.append(_id(record.get("id"), "id"))
+        row = self.add(to_path(name))
+        self.declare(row, *(to_whole(record.get(side) or 0, side) for side in ("height", "width")))
+
+    def _category(self, record: dict[str, Any], text: str) -> None:
+        number = to_whole(record.get("id"), "id")
+        name = to_name(str(record.get("name", number)))
+        if self.categories.setdefault(number, name) != name:
+            raise MalformedError(f"the id {number} already means {self.categories[number]!r}")
+        if isinstance(points := record.get("keypoints"), list):
+            self._point_count = max(self._point_count, len(points))
+
+    def _object(self, record: dict[str, Any], text: str) -> None:
+        slot = self._slots.setdefault(_id(record.get("image_id"), "image_id"), len(self._slots))
+        label, box, crowd, drawn = 0, (0.0, 0.0, 0.0, 0.0), False, False
+        try:
+            label = to_whole(record.get("category_id"), "category_id")
+            crowd, box = to_flag(record.get("iscrowd"), "iscrowd"), _box(record)
+            if self.source.masks is not False:
+                shape, dropped = _segmentation(record)
+                drawn, self.masks = bool(shape), self.masks or bool(shape)
+                self.mended["polygons of under three points dropped"] += dropped
+            if self.source.keypoints is not False and (points := record.get("keypoints")):
+                if not isinstance(points, list) or len(points) % 3:
+                    raise MalformedError(f"keypoints must be x, y, visibility; got {brief(points)}")
+                self._points[len(self.labels)] = array(
+                    "f", [to_number(v, "a keypoint") for v in points]
+                )
+        except MalformedError as error:
+            self._broken[len(self.labels)] = str(error)
+        self.add_instance(slot, label, box)
+        self._crowds.append(crowd)
+        self.records.append(text if drawn else f"id {brief(record.get('id'))}")
+
+    def _place(self, number: int) -> str:
+        text = self.records[number]
+        name = f"id {brief(json.loads(text).get('id'))}" if text[0] == "{" else text
+        return f"{self.file}, annotations[{number}] ({name})"
+
+    def _match(self) -> None:
+        rows: dict[Any, int] = {}
+        for row, key in enumerate(self.image_ids):
+            if rows.setdefault(key, row) != row:
+                cause = f"images[{rows[key]}] and images[{row}] have the same id, {brief(key)}"
+                raise DataError(cause, path=self.file)
+        for key, slot in self._slots.items():
+            if key not in rows:
+                raise DataError(
+                    f"{self._place(self.owners.index(slot))}: no image has the id {brief(key)}"
+                )
+        slots = np.array([rows[key] for key in self._slots], np.int64)
+        self.owners = array("q", slots[np.asarray(self.owners)].tobytes())
+        if all(type(key) is int for key in self.image_ids):
+            self.image_ids = array("q", self.image_ids)
+        else:
+            self.image_ids = PackedText(map(str, self.image_ids))
+        self._label()
+        if self._points or self.source.keypoints:
+            count = max(map(len, self._points.values()), default=3 * self._point_count) // 3
+            self.extras["keypoints"] = stack_keypoints(self._points, len(self.labels), count)
+        crowds = np.asarray(self._crowds, bool)
+        if self.source.crowds:
+            self.extras["iscrowd"], self.roles = crowds, _CROWD_ROLES
+        for number, cause in self._broken.items():
+            self.fault(self.owners[number], self._place(number), cause)
+        self.pack(self.source.overshoot, self._place, ~crowds | self.source.crowds)
+        self._slots, self._points = {}, {}
+
+    def _label(self) -> None:
+        labels = np.asarray(self.labels)
+        names = self.categories or {n: str(n) for n in np.unique(labels).tolist()}
+        self.categories = dict(sorted(names.items()))
+        ids = list(self.categories)
+        for number in np.flatnonzero(~np.isin(labels, ids)).tolist():
+            self._broken.setdefault(number, f"no category has the id {labels[number]}")
+        if self.source.contiguous:
+            labels[:] = np.searchsorted(ids, labels)
+        self.numbers = {names[n]: i if self.source.contiguous else n for i, n in enumerate(ids)}
+
+    def drawn(self, row: int, numbers: Array, size: Size) -> dict[str, Any]:
+        if not self.masks:
+            return {}
+        if size[0] * size[1] > 2**31:
+            raise DataError(f"the declared size, {size[0]} x {size[1]}, is too large for masks")
+        masks = np.zeros((len(numbers), *size), np.uint8)
+        for mask, number in zip(masks, numbers.tolist(), strict=True):
+            if (text := self.records[number])[0] == "{":
+                try:
+                    mask[:] = coco_mask(_segmentation(json.loads(text))[0], size)
+                except MalformedError as error:
+                    raise DataError(f"{self._place(number)}: {error}") from None
+        return {"masks": masks}
+
+    def columns(self, row: int, path: str) -> dict[str, Any]:
+        return {**self.annotated(row, path)[0], "image_id": self.image_ids[row]}
+
+
+def _id(value: Any, what: str) -> int | str:
+    is_name = isinstance(value, str) and not (value.isdecimal() and len(value) < 19)
+    return str(value) if is_name else to_whole(value, what)
+
+
+def _segmentation(record: dict[str, Any]) -> tuple[Any, int]:
+    """Return the run lengths or the polygons with an inside, and how many had none."""
+    shape = record.get("segmentation")
+    if not shape or isinstance(shape, dict):
+        return shape, 0
+    if not isinstance(shape, list):
+        raise MalformedError(f"segmentation must be polygons or run lengths; got {brief(shape)}")
+    polygons = shape if isinstance(shape[0], list) else [shape]
+    if not all(isinstance(p, list) and len(p) % 2 == 0 for p in polygons):
+        raise MalformedError("each polygon must be a flat list of x and y, of even length")
+    kept = [polygon for polygon in polygons if len(polygon) >= 6]
+    return kept, sum(map(bool, polygons)) - len(kept)
+
+
+def _box(record: dict[str, Any]) -> tuple[float, float, float, float]:
+    if not (box := record.get("bbox")):
+        shape = _segmentation(record)[0]
+        polygons = shape if isinstance(shape, list) else []
+        return bounds([to_number(value, "a point") for polygon in polygons for value in polygon])
+    if not isinstance(box, list) or len(box) != 4:
+        raise MalformedError(f"bbox must be x, y, width and height; got {brief(box)}")
+    x, y, width, height = [to_number(value, "each of bbox") for value in box]
+    return x, y, x + width, y + height
+
+
+@step("Coco")
+class Coco(Source[_Annotations]):
+    """The images under `root` that a COCO file of `annotations` lists.
+
+    Samples have `image`, `boxes`, `labels`, `image_id`, `index` and `path`, and also `masks` and
+    `keypoints` if the file has any; True or False for either overrides that. `masks=False` makes
+    detection much faster, and polygons need the `coco` extra. `labels` are the file's category
+    ids, or their ranks from 0 with `contiguous`. `crowds` keeps crowds, and adds `iscrowd`.
+
+    Annotations are turned with a photo's EXIF orientation where the declared size fits only the
+    stored image, or always with `frame="stored"`. Boxes are clipped to the image; one that sticks
+    out by more than `overshoot` of its side is malformed.
+    """
+
+    root: PathText
+    annotations: PathText
+    _: KW_ONLY
+    contiguous: bool = False
+    crowds: bool = False
+    masks: bool | None = None
+    keypoints: bool | None = None
+    frame: Literal["auto", "stored"] = "auto"
+    overshoot: NonNegative = 0.25
+
+    @property
+    def classes(self) -> dict[int, str] | list[str]:
+        """The name of each label: a dict by category id, or a list with `contiguous`."""
+        names = self._index.categories
+        return list(names.values()) if self.contiguous else dict(names)
+
+    @property
+    def category_ids(self) -> list[int]:
+        """The file's category ids in rising order: the id of each `contiguous` label."""
+        return list(self._index.categories)
+
+    @property
+    def _schema(self) -> Schema:
+        optional = {
+            "masks": self.masks and Spec((None, None, None), "uint8"),
+            "keypoints": self.keypoints and Spec((None, None, 3), "float32"),
+            "iscrowd": self.crowds and FLAGS,
+        }
+        asked = {name: spec for name, spec in optional.items() if isinstance(spec, Spec)}
+        columns = instance_columns(**asked, image_id=Spec((), None))
+        roles = _CROWD_ROLES if self.crowds else USUAL_ROLES
+        return Schema(columns, roles, partial=None in (self.masks, self.keypoints))
+
+    def _scan(self) -> _Annotations:
+        index = _Annotations(self)
+        index.read()
+        return index

@@ -1,0 +1,133 @@
+"""The objects in a dataset's images, packed in arrays, with their flaws mended or noted."""
+
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pixelmill.dataset.sources.photo import Frame, Size, frame_of, look_at, turn_points
+from pixelmill.dataset.sources.source import Index, file_columns
+from pixelmill.dataset.sources.text import MalformedError
+from pixelmill.transforms.codecs.pixels import Array, upright
+from pixelmill.transforms.errors import DataError
+from pixelmill.transforms.spec import Spec
+
+FLAGS = Spec((None,), "bool")
+
+
+def instance_columns(**others: Spec) -> dict[str, Spec]:
+    """Return the specs of a source with boxes."""
+    return file_columns(boxes=Spec((None, 4), "float32"), labels=Spec((None,), "int64"), **others)
+
+
+class Instances(Index):
+    """Instances are added in any order, and numbered as they come; `pack` then sorts them."""
+
+    def __init__(self, root: str, stored: bool = False) -> None:
+        super().__init__(root)
+        self.stored = stored
+        self.sizes = array("q")  # the height and width that each image was annotated at
+        self.owners, self.labels, self.corners = array("q"), array("q"), array("d")
+        # Further columns, each with an entry for every instance.
+        self.extras: dict[str, Array] = {}
+
+    def add_instance(self, owner: int, label: int, box: Sequence[float]) -> None:
+        """Add an object, with its x0, y0, x1 and y1."""
+        self.owners.append(owner)
+        self.labels.append(label)
+        self.corners.extend(box)
+
+    def declare(self, row: int, height: int, width: int) -> None:
+        """Note the size of the next image. Where the annotations give none, its header does."""
+        if min(height, width) <= 0 and row not in self.faults:
+            self.mended["image sizes read from the image"] += 1
+            try:
+                frame = frame_of(self.path(row))[1]
+                height, width = frame.stored if self.stored else frame.upright
+            except DataError as error:
+                self.fault(row, "its size is not declared", error.cause)
+        self.sizes.extend((max(height, 1), max(width, 1)))
+
+    def pack(self, overshoot: float, place: Callable[[int], str], keep: Any = True) -> None:
+        """Clip the boxes, drop empty ones, and note the absurd, each at its `place`."""
+        rows, given = np.asarray(self.owners), np.asarray(self.corners).reshape(-1, 4)
+        sides = np.tile(np.asarray(self.sizes).reshape(-1, 2)[rows, ::-1], 2)
+        clipped = given.clip(0, sides)
+        beyond = (abs(given - clipped) / sides).max(1)
+        empty = (clipped[:, 2:] <= clipped[:, :2]).any(1)
+        outside = (given[:, 2:] > given[:, :2]).all(1) & empty & (beyond > overshoot / 10)
+        for cause, found in {
+            "has a negative width or height": (given[:, 2:] < given[:, :2]).any(1),
+            "lies far outside the image (overshoot= allows more)": (beyond > overshoot) | outside,
+        }.items():
+            for number in np.flatnonzero(found & keep).tolist():
+                box, size = given[number].round(3).tolist(), sides[number, :2].tolist()
+                text = f"the box {cause}: its corners are {box}, and the image ends at {size}"
+                self.fault(int(rows[number]), place(number), text)
+        keep = keep & ~np.isin(rows, list(self.faults))
+        self.mended["empty boxes dropped"] += int((keep & empty).sum())
+        self.mended["boxes clipped to the image"] += int((keep & ~empty & (beyond > 1e-9)).sum())
+        kept = np.flatnonzero(keep & ~empty)
+        self._order = kept[np.argsort(rows[kept], kind="stable")]
+        self._starts = np.searchsorted(rows[self._order], np.arange(len(self.names) + 1))
+        self._table = {"boxes": clipped, "labels": np.asarray(self.labels), **self.extras}
+        if "keypoints" in self.extras:
+            points = self.extras["keypoints"]
+            lost = ((points[..., :2] < 0) | (points[..., :2] > sides[:, None, :2])).any(-1)
+            lost &= points[..., 2] > 0
+            points[lost] = 0
+            self.mended["keypoints outside the image hidden"] += int(lost[kept].sum())
+        self.corners = array("d")
+
+    def instances(self, row: int) -> tuple[Array, dict[str, Any]]:
+        """Return the numbers of a sample's instances, and copies of their columns."""
+        numbers = self._order[self._starts[row] : self._starts[row + 1]]
+        return numbers, {name: column[numbers] for name, column in self._table.items()}
+
+    def annotated(self, row: int, path: str) -> tuple[dict[str, Any], Frame | DataError]:
+        """Return a sample's columns, upright, and its image's frame."""
+        size = self.sizes[2 * row], self.sizes[2 * row + 1]
+        file, frame = look_at(path)
+        # An unreadable image is for `Decode` to report: the annotations may be all that is wanted.
+        known = frame if isinstance(frame, Frame) else Frame(size, 1)
+        turn = known.turn_for(size, "the size declared in its annotations", self.stored)
+        numbers, columns = self.instances(row)
+        columns.update(self.drawn(row, numbers, size))
+        if turn > 1:
+            _turn(columns, known)
+        columns["boxes"] = columns["boxes"].astype(np.float32)
+        return {"image": file, **columns}, frame
+
+    def drawn(self, row: int, numbers: Array, size: Size) -> dict[str, Any]:
+        """Return the `masks` of these instances, if there are any."""
+        return {}
+
+    def identity(self) -> Sequence[Any]:
+        return self._starts, self.labels
+
+
+def _turn(columns: dict[str, Any], frame: Frame) -> None:
+    corners = turn_points(columns["boxes"].reshape(-1, 2, 2), frame)
+    columns["boxes"] = np.sort(corners, axis=1).reshape(-1, 4)
+    if (points := columns.get("keypoints")) is not None:
+        labelled = points[..., 2] > 0
+        points[labelled, :2] = turn_points(points[labelled, :2], frame)
+    if (masks := columns.get("masks")) is not None:
+        turned = upright(np.moveaxis(masks, 0, -1), frame.orientation)
+        columns["masks"] = np.ascontiguousarray(np.moveaxis(turned, -1, 0))
+
+
+def stack_keypoints(found: dict[int, "array[float]"], count: int, points: int) -> Array:
+    """Return (count, points, 3) keypoints. Instances without any have them all invisible."""
+    stacked = np.zeros((count, points * 3), np.float32)
+    for number, values in found.items():
+        stacked[number, : len(values)] = values
+    return stacked.reshape(count, points, 3)
+
+
+def bounds(points: Sequence[float]) -> tuple[float, float, float, float]:
+    """Return the box round a flat list of x and y."""
+    if len(points) < 2:
+        raise MalformedError("it has no box, and no polygon to make one from")
+    return min(points[::2]), min(points[1::2]), max(points[::2]), max(points[1::2])

@@ -1,0 +1,127 @@
+"""An image's size and EXIF turn, from its header, and annotations turned to match."""
+
+import io
+import re
+import struct
+from typing import NamedTuple
+
+import numpy as np
+
+from pixelmill.transforms.codecs import deep, jpeg
+from pixelmill.transforms.codecs.file import File, HeldFile
+from pixelmill.transforms.codecs.jpeg_header import read_header
+from pixelmill.transforms.codecs.mask import decode_mask
+from pixelmill.transforms.codecs.pixels import Array, Request, upright
+from pixelmill.transforms.errors import DataError
+
+Size = tuple[int, int]
+
+_MOST_PIXELS = 2**31
+_PNG_TURN = re.compile(rb"eXIf|..Xt(exif|Raw profile type exif|XML:com\.adobe\.xmp)")
+
+
+class Frame(NamedTuple):
+    """An image's height and width as stored, and the EXIF orientation that makes it upright."""
+
+    stored: Size
+    orientation: int
+
+    @property
+    def upright(self) -> Size:
+        """The height and width that `Decode` gives."""
+        return self.stored[::-1] if self.orientation > 4 else self.stored
+
+    def turn_for(self, size: Size, what: str, stored: bool) -> int:
+        """Return the orientation by which to turn annotations made on an image of `size`."""
+        if size == self.upright and not stored:
+            return 1
+        if size != self.stored:
+            raise DataError(
+                f"{what} is {size[1]} wide and {size[0]} high, but the image is {self.upright[1]} "
+                f"wide and {self.upright[0]} high. Was it resized or turned after it was annotated?"
+            )
+        return self.orientation
+
+
+def look_at(path: str) -> tuple[File, Frame | DataError]:
+    """Read a file once. Return it, with its frame or with the reason why it has none."""
+    try:
+        data = File(path).read()
+        return HeldFile(path, data), _frame(data)
+    except DataError as error:
+        error.path = path
+        return File(path), error
+
+
+def frame_of(path: str) -> tuple[File, Frame]:
+    """Like `look_at`, but raise the error."""
+    file, frame = look_at(path)
+    if isinstance(frame, DataError):
+        raise frame
+    return file, frame
+
+
+def _frame(data: bytes) -> Frame:
+    try:
+        height, width, orientation = _header(data)
+    except (DataError, ImportError):
+        raise
+    except Exception as error:  # on damaged files, decoders raise nearly anything
+        raise DataError(f"the file is truncated or damaged: {error}") from error
+    if not 0 < height * width <= _MOST_PIXELS:
+        raise DataError(f"the declared size, {height} x {width}, is empty or too large")
+    return Frame((height, width), int(orientation) if orientation in range(1, 9) else 1)
+
+
+def _header(data: bytes) -> tuple[int, int, int]:
+    if data.startswith(jpeg.START) and (header := read_header(data)):
+        return header.height, header.width, header.orientation
+    if data.startswith(b"\x89PNG") and not _png_may_turn(data):
+        width, height = struct.unpack_from(">II", data, 16)
+        return height, width, 1
+    if data.startswith(deep.TIFF_STARTS):
+        import tifffile
+
+        with tifffile.TiffFile(io.BytesIO(data)) as file:
+            page = file.pages.first
+            return page.imagelength, page.imagewidth, page.tags.valueof("Orientation")
+
+    from pixelmill.transforms.codecs import pillow
+
+    with pillow.open_image(data, Request(max_pixels=_MOST_PIXELS)) as image:
+        return image.height, image.width, pillow._orientation(image)
+
+
+def _png_may_turn(data: bytes) -> bool:
+    """Say whether a PNG has EXIF data, which Pillow would decode all of it to find out."""
+    at = 8
+    while at < len(data) and not _PNG_TURN.match(data, at + 4):
+        at += 12 + int.from_bytes(data[at : at + 4])
+    return at < len(data)
+
+
+def turn_points(points: Array, frame: Frame) -> Array:
+    """Return (..., 2) x and y on the stored image as they lie on the upright one."""
+    height, width = frame.upright
+    x, y = np.moveaxis(points[..., ::-1] if frame.orientation > 4 else points, -1, 0)
+    x = width - x if frame.orientation in (2, 3, 6, 7) else x
+    y = height - y if frame.orientation in (3, 4, 7, 8) else y
+    return np.stack([x, y], -1)
+
+
+def fitted_mask(path: str, image: Frame | DataError, stored: bool) -> File:
+    """Return a mask's file such that it decodes to the frame of the upright image."""
+    file, frame = look_at(path)
+    if isinstance(frame, DataError) or isinstance(image, DataError):
+        return file  # whoever decodes them is told what is wrong
+    stored = stored and frame.orientation == 1
+    turn = image.turn_for(frame.upright, f"its mask {path!r}", stored)
+    if turn == 1:
+        return file
+
+    from PIL import Image
+
+    pixels, buffer = upright(decode_mask(file, Request()), turn), io.BytesIO()
+    kind = "PNG" if pixels.dtype in (np.uint8, np.uint16) else "TIFF"
+    Image.fromarray(np.ascontiguousarray(pixels)).save(buffer, kind, compress_level=1)
+    return HeldFile(path, buffer.getvalue())

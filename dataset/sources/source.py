@@ -1,0 +1,191 @@
+"""What the sources that read files share: an index, built on first use, and class names."""
+
+import os
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from pixelmill.dataset.base import Dataset
+from pixelmill.dataset.digest import digest
+from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.transforms.errors import DataError
+from pixelmill.transforms.params import Count, Some
+from pixelmill.transforms.roles import USUAL_ROLES, Roles
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.spec import ENCODED, Spec
+
+NUMBER, TEXT = Spec((), "int64"), Spec((), "text")
+
+ClassNames = Some[str] | Mapping[str, Count] | None
+
+
+class Classes:
+    """A `classes` field that keeps what was given, and reads as the names in label order."""
+
+    def __set__(self, source: Any, given: Any) -> None:
+        if isinstance(given, tuple) and len(set(map(str, given))) < len(given):
+            raise source._error("classes", f"classes must each be given once; got {list(given)}")
+        if isinstance(given, Mapping) and not given:
+            raise source._error("classes", "classes must be one or more names; got none")
+        vars(source)["classes"] = given
+
+    def __get__(self, source: Any, owner: type) -> Any:
+        if source is None:  # asked of the class, this gives the field's default
+            return None
+        numbers = source.class_to_idx
+        return sorted(numbers, key=numbers.get)
+
+
+class _SplitName(str):
+    source: Dataset
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return Dataset.split(self.source, *arguments, **keywords)
+
+
+class Split:
+    """A `split` field. It reads as its text, which can still be called as the `split` stage."""
+
+    def __set__(self, source: Any, given: Any) -> None:
+        vars(source)["split"] = given
+
+    def __get__(self, source: Any, owner: type) -> Any:
+        if source is None:
+            return "train"
+        name = _SplitName(vars(source)["split"])
+        name.source = source
+        return name
+
+
+def number_classes(names: Sequence[str] | Mapping[str, int]) -> Mapping[str, int]:
+    """Return the label of each class, from a list or from a mapping that already says."""
+    return names if isinstance(names, Mapping) else {name: i for i, name in enumerate(names)}
+
+
+class Index:
+    """The samples of a source. Names are relative to `root`, and so the same on every machine."""
+
+    def __init__(self, root: str = "") -> None:
+        self._prefix = os.path.join(root, "")
+        self.names = PackedText()
+        self.numbers: Mapping[str, int] = {}
+        self.roles: Roles = USUAL_ROLES
+        self.faults: dict[int, str] = {}
+        self.mended: Counter[str] = Counter()
+
+    def add(self, name: str) -> int:
+        """Add a sample, and return its row."""
+        self.names.append(name)
+        return len(self.names) - 1
+
+    def relative(self, path: str) -> str:
+        """Return the name of a path that was made from the root."""
+        return path.removeprefix(self._prefix)
+
+    def path(self, row: int) -> str:
+        """Return the path of a sample's image."""
+        name = self.names[row]
+        return name if os.path.isabs(name) else self._prefix + name
+
+    def fault(self, row: int, place: str, cause: object) -> None:
+        """Note that a sample is malformed at `place`: a file, and where in it."""
+        self.faults.setdefault(row, f"{place}: {cause}")
+
+    def columns(self, row: int, path: str) -> dict[str, Any]:
+        """Return a sample's columns, less `index` and `path`."""
+        raise NotImplementedError
+
+    def identity(self) -> Sequence[Any]:
+        """Return the buffers that, with the names, say which samples there are."""
+        return ()
+
+
+Kind = TypeVar("Kind", bound=Index)
+
+
+class Source(Generic[Kind], Dataset):
+    """A source whose samples are files. A malformed sample raises `DataError` when it is read."""
+
+    @property
+    def class_to_idx(self) -> dict[str, int]:
+        """The label of each class."""
+        return dict(self._index.numbers)
+
+    @property
+    def mended(self) -> dict[str, int]:
+        """How many harmless flaws of each kind were put right."""
+        return dict(+self._index.mended)
+
+    @property
+    def malformed(self) -> list[DataError]:
+        """The error of each sample whose entry is malformed, found without decoding an image."""
+        return [_error(self._index, row) for row in sorted(self._index.faults)]
+
+    def __len__(self) -> int:
+        return len(self._index.names)
+
+    def _scan(self) -> Kind:
+        """Read the files that say which samples there are."""
+        raise NotImplementedError
+
+    @cached_property
+    def _index(self) -> Kind:
+        index = self._scan()
+        if index.faults:
+            first, count = _error(index, min(index.faults)), len(index.faults)
+            if count == len(index.names):
+                raise first
+            warn(
+                f"{self.name}: {count} of {len(index.names)} samples are malformed, and raise "
+                f"DataError when read; .malformed lists them. The first is {first}"
+            )
+        return index
+
+    def _get(self, row: int, place: int, epoch: Epoch) -> Sample:
+        index = self._index
+        if row in index.faults:
+            raise _error(index, row)
+        path = index.path(row)
+        try:
+            columns = index.columns(row, path)
+        except DataError as error:
+            error.index, error.path = row, error.path or path
+            raise
+        columns["index"], columns["path"] = row, path
+        return Sample(columns, index.roles, None, row, path)
+
+    def _fingerprint(self) -> str:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> str:
+        buffers: Sequence[Any] = (*self._index.names.buffers, *self._index.identity())
+        return digest([self.name, *(memoryview(buffer) for buffer in buffers)])
+
+
+def _error(index: Index, row: int) -> DataError:
+    return DataError(index.faults[row], row, index.path(row))
+
+
+def file_columns(**others: Spec) -> dict[str, Spec]:
+    """Return the specs of a `Source`'s columns."""
+    return {"image": ENCODED, **others, "index": NUMBER, "path": TEXT}
+
+
+def expand(path: str | os.PathLike[str]) -> str:
+    """Return a path as typed, with `~` spelt out."""
+    return os.path.expanduser(os.fspath(path))
+
+
+def warn(text: str) -> None:
+    """Warn at the user's own line, however deep in a chain the source was first used."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("pixelmill.", "functools")
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)

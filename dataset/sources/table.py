@@ -1,0 +1,216 @@
+"""Tables that list image files."""
+
+import os
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from pixelmill.dataset.base import step
+from pixelmill.dataset.sources.listing import Finder, is_image
+from pixelmill.dataset.sources.source import (
+    NUMBER,
+    Classes,
+    ClassNames,
+    Index,
+    Source,
+    expand,
+    file_columns,
+    number_classes,
+)
+from pixelmill.dataset.sources.table_rows import Rows
+from pixelmill.dataset.sources.text import (
+    MalformedError,
+    open_text,
+    refuse_lookalikes,
+    to_name,
+    to_number,
+    to_path,
+    to_whole,
+)
+from pixelmill.transforms.codecs import File
+from pixelmill.transforms.errors import DataError, brief, suggest
+from pixelmill.transforms.params import PathText
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import UNKNOWN, Spec
+
+_NUMERAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "inf", "-inf", "infinity")
+
+
+class _Listed(File):
+    """A file that, if it is missing, says which line lists it."""
+
+    __slots__ = ("_row", "_table")
+
+    def __init__(self, path: str, table: "_Entries", row: int) -> None:
+        self.path, self._table, self._row = path, table, row
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return File, (self.path,)
+
+    def _failure(self, error: Exception) -> str:
+        return f"{super()._failure(error)}. It is listed in {self._table.place(self._row)}"
+
+
+class _Entries(Index):
+    """Label cells are kept as codes for their distinct texts, which get a meaning at the end."""
+
+    def __init__(self, root: str, file: str) -> None:
+        super().__init__(root)
+        self._root, self._file, self._finder = root, file, Finder()
+        self._codes, self._texts = array("i"), {"": 0}
+        self._width, self._vector = 0, False
+        # The rows from which line numbers are further ahead, and by how much.
+        self._jumps, self._ahead = array("q"), array("q")
+
+    def place(self, row: int) -> str:
+        """Return the file and line of a row."""
+        return f"{self._file}, line {row + self._ahead[bisect_right(self._jumps, row) - 1]}"
+
+    def read(self, image: str | None, label: Any, classes: Any) -> None:
+        """Fill the index."""
+        self._vector = isinstance(label, tuple)
+        with open_text(self._file) as file:
+            rows = Rows(file, image, [label] if isinstance(label, str) else label, self._is_file)
+            for line, cells in rows:
+                row = len(self.names)
+                if not row or self._ahead[-1] != line - row:
+                    self._jumps.append(row)
+                    self._ahead.append(line - row)
+                name = ""
+                try:
+                    if isinstance(cells, str):
+                        raise MalformedError(cells)
+                    name = self._name(cells[0])
+                    self._label(row, cells[1:])
+                except MalformedError as error:
+                    self.fault(row, self.place(row), error)
+                self.names.append(name)
+        if not self.names:
+            raise DataError("the table has no rows", path=self._file)
+        self._finder = Finder()
+        self._codes.extend([0] * (len(self.names) * self._width - len(self._codes)))
+        if self._width:
+            self._interpret(classes and number_classes(classes), rows.separator == ";")
+
+    def _is_file(self, cell: str) -> bool:
+        name = to_path(cell)
+        if is_image(name):
+            return not re.search("[,;\t]", name) or os.path.isfile(os.path.join(self._root, name))
+        return bool(name and self._finder.find(os.path.join(self._root, name)))
+
+    def _name(self, cell: Any) -> str:
+        name = to_path(str(cell)) if type(cell) in (str, int) else ""
+        if is_image(name):
+            return name
+        path = os.path.join(self._root, name)
+        found = self._finder.find(path)
+        # A footer, such as a row of totals, must not add a class.
+        odd = self.names and is_image(self.names[0]) and "." not in name and not name.isdigit()
+        if not name or (odd and not found and not os.path.isfile(path)):
+            raise MalformedError(f"{brief(cell)} names no image")
+        return self.relative(found) if found else name
+
+    def _label(self, row: int, cells: list[Any]) -> None:
+        if len(cells) == 1 and isinstance(cells[0], list):
+            cells, self._vector = cells[0], True
+        self._width = self._width or len(cells)
+        if len(cells) != self._width:
+            raise MalformedError(f"it has {len(cells)} labels, and the first row {self._width}")
+        if gap := row * self._width - len(self._codes):
+            self._codes.extend([0] * gap)
+        for cell in cells:
+            if isinstance(cell, list | dict):
+                raise MalformedError(f"a label must be a number or text; got {brief(cell)}")
+            text = "" if cell is None else str(int(cell) if type(cell) is bool else cell)
+            self._codes.append(self._texts.setdefault(text, len(self._texts)))
+
+    def _interpret(self, classes: Mapping[str, int] | None, decimal_comma: bool) -> None:
+        texts, codes = [to_name(text) for text in self._texts], np.asarray(self._codes)
+        numeral = np.array([bool(_NUMERAL.fullmatch(text)) for text in texts])
+        missing = np.array([not text or text.lower() in _NO_NUMBER for text in texts])
+        numerals, words = int(numeral[codes].sum()), int((~numeral & ~missing)[codes].sum())
+        if classes:
+            self.numbers = {to_name(name): number for name, number in classes.items()}
+        elif not self._vector and words > numerals:
+            names = sorted({text for text in texts if text and text.isprintable()})
+            refuse_lookalikes(names, self._file)
+            self.numbers = number_classes(names)
+        values, wrong = [], {}
+        for code, text in enumerate(texts):
+            try:
+                values.append(self._value(text, decimal_comma))
+            except MalformedError as error:
+                values.append(0)
+                wrong[code] = error
+        bad = np.zeros(len(texts), bool)
+        bad[list(wrong)] = True
+        for at in np.flatnonzero(bad[codes]).tolist():
+            self.fault(at // self._width, self.place(at // self._width), wrong[codes[at]])
+        whole = not self._vector and all(value % 1 == 0 and abs(value) < 2**63 for value in values)
+        self._values = np.array(values, np.int64 if whole else np.float32)
+        self._texts = {}
+
+    def _value(self, text: str, decimal_comma: bool) -> float:
+        if not text:
+            raise MalformedError("its label is empty")
+        if self.numbers:
+            if text not in self.numbers:
+                near = suggest(text, self.numbers)
+                raise MalformedError(f"the label {brief(text)} is not among the classes.{near}")
+            return self.numbers[text]
+        text = {"true": "1", "false": "0"}.get(text.lower(), text)
+        text = text.replace(",", ".") if decimal_comma else text
+        what = "unless classes= names them, each label"
+        return to_whole(text, what) if text.isdecimal() else to_number(text, what)
+
+    def columns(self, row: int, path: str) -> dict[str, Any]:
+        columns: dict[str, Any] = {"image": _Listed(path, self, row)}
+        if self._width and self._vector:
+            columns["label"] = self._values[
+                self._codes[row * self._width : (row + 1) * self._width]
+            ]
+        elif self._width:
+            value = self._values[self._codes[row]]
+            columns["label"] = int(value) if isinstance(value, np.integer) else value
+        return columns
+
+    def identity(self) -> Sequence[Any]:
+        return (self._codes,)
+
+
+@step("Table")
+class Table(Source[_Entries]):
+    """The images that a table lists: JSON Lines, or columns parted by commas, semicolons or tabs.
+
+    Samples have `image`, `label`, `index` and `path`. Names are relative to `root`, by default the
+    table's folder, and may lack their ending. `image` and `label` name the columns; left out, they
+    are found by their usual names, in any letter case. Labels that are numbers stay numbers, and
+    text is numbered in sorted order, or as `classes` says. A list of label columns gives a float32
+    vector, and an empty list no label.
+    """
+
+    file: PathText
+    root: PathText | None = None
+    image: str | None = None
+    label: str | Sequence[str] | None = None
+    _: KW_ONLY
+    classes: ClassNames = Classes()  # type: ignore[assignment]
+
+    @property
+    def _schema(self) -> Schema:
+        if not isinstance(self.label, tuple):
+            return Schema(file_columns(label=NUMBER if vars(self)["classes"] else UNKNOWN))
+        vector = {"label": Spec((len(self.label),), "float32")} if self.label else {}
+        return Schema(file_columns(**vector))
+
+    def _scan(self) -> _Entries:
+        file = expand(self.file)
+        index = _Entries(os.path.dirname(file) if self.root is None else expand(self.root), file)
+        index.read(self.image, self.label, vars(self)["classes"])
+        return index

@@ -1,0 +1,104 @@
+"""Reads text as people and their tools save it."""
+
+import math
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TextIO
+
+from pixelmill.transforms.errors import DataError, brief
+
+
+class MalformedError(DataError):
+    """One entry of a file makes no sense. Whoever catches it adds the place."""
+
+
+@contextmanager
+def open_text(path: str) -> Iterator[TextIO]:
+    """Open UTF-8 text, with or without a BOM, whatever its line ends. Failures are `DataError`."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            yield file
+    except OSError as error:
+        raise DataError(f"cannot read the file: {error.strerror}", path=path) from error
+    except UnicodeDecodeError as error:
+        near = error.object[max(error.start - 20, 0) : error.start + 20]
+        cause = f"the file is not UTF-8 text, near {near!r}. Save it with the encoding UTF-8."
+        raise DataError(cause, path=path) from None
+    except DataError:
+        raise
+    except ValueError as error:  # such as a name that holds a NUL
+        raise DataError(f"cannot read the file: {error}", path=path) from error
+
+
+def read_lines(path: str) -> list[tuple[int, str]]:
+    """Return the number and text of each line that is neither blank nor a `#` comment."""
+    with open_text(path) as file:
+        lines = enumerate(map(str.strip, file), 1)
+        return [(number, line) for number, line in lines if line and line[0] != "#"]
+
+
+def to_number(value: Any, what: str) -> float:
+    """Return a finite number, which may be written as text."""
+    try:
+        # Python alone reads "1_2" as 12.
+        number = math.nan if type(value) is str and "_" in value else float(value)
+    except (TypeError, ValueError, OverflowError):
+        number = math.nan
+    if not abs(number) < 1e30:
+        raise MalformedError(f"{what} must be a number such as 12 or 0.5; got {brief(value)}")
+    return number
+
+
+def to_whole(value: Any, what: str) -> int:
+    """Return a whole number, which may be written as text or as 12.0."""
+    try:
+        exact = type(value) is int or (type(value) is str and value.isdecimal())
+        number = int(value) if exact else to_number(value, what)
+    except (MalformedError, ValueError):
+        number = math.nan
+    if not abs(number) < 2**63 or number % 1:
+        raise MalformedError(f"{what} must be a whole number; got {brief(value)}")
+    return int(number)
+
+
+def to_flag(value: Any, what: str) -> bool:
+    """Return a yes or no in any of its usual spellings. Nothing means no."""
+    word = str(value).strip().lower()
+    if word not in (
+        "1",
+        "1.0",
+        "true",
+        "yes",
+        "0",
+        "0.0",
+        "false",
+        "no",
+        "",
+        "none",
+        "unspecified",
+    ):
+        raise MalformedError(f"{what} must be 0 or 1; got {brief(value)}")
+    return word in ("1", "1.0", "true", "yes")
+
+
+def to_name(text: str) -> str:
+    """Return a class name without outer spaces, and with its accents in one form."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def to_path(text: str) -> str:
+    """Return a listed file name without outer spaces or Windows' backslashes."""
+    return text.strip().replace("\\", "/")
+
+
+def refuse_lookalikes(names: Any, path: str) -> None:
+    """Refuse class names that differ only in letter case: most often they are one class."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (other := seen.setdefault(name.casefold(), name)) != name:
+            raise DataError(
+                f"the classes {brief(other)} and {brief(name)} differ only in letter case. Spell "
+                "them alike, or give each its number with classes={name: number}.",
+                path=path,
+            )

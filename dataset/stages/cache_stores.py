@@ -21,7 +21,7 @@ from pixelmill.dataset.stages.cache_keys import Stamp, recipe
 from pixelmill.transforms.atomic import replacing
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError
 from pixelmill.transforms.params import convert
-from pixelmill.transforms.roles import Roles
+from pixelmill.transforms.roles import BoxFormat, Roles
 from pixelmill.transforms.sample import Sample, finish, is_pillow
 from pixelmill.transforms.spec import Layout
 from pixelmill.transforms.view import View
@@ -51,6 +51,7 @@ class Entry(NamedTuple):
     rows: int | None
     number: int | None
     path: str | None
+    visible: Any
 
     @classmethod
     def of(cls, sample: Sample) -> "Entry":
@@ -60,14 +61,17 @@ class Entry(NamedTuple):
         except DataError as error:
             sample.blame(error)
             raise
-        return cls(columns, sample.roles, sample.count, sample.index, sample.path)
+        origin = sample.count, sample.index, sample.path
+        return cls(columns, sample.roles, *origin, copy.deepcopy(sample.visible))
 
     def sample(self) -> Sample:
         """Return a sample that ops and users may change."""
         # A lone sample's arrays are copied when it is handed out, and a batch's are not.
         lent = self.rows is None
         columns = {name: _thawed(value, lent) for name, value in self.columns.items()}
-        return Sample(columns, self.roles, self.rows, self.number, self.path)
+        sample = Sample(columns, self.roles, self.rows, self.number, self.path)
+        sample.visible = self.visible
+        return sample
 
 
 def _frozen(value: Any) -> Any:
@@ -154,7 +158,7 @@ class Directory:
             saved = json.loads(str(content[_HEAD.size : _HEAD.size + length], "ascii"))
             blobs = content[_HEAD.size + length :]
             columns = {name: _read(node, blobs) for name, node in saved["columns"].items()}
-            entry = Entry(columns, _roles(saved["roles"]), *saved["origin"])
+            entry = Entry(columns, _roles(saved["roles"]), *_read(saved["rest"], blobs))
             stamp = Stamp(*saved["stamp"])
         except (OSError, struct.error, ValueError, LookupError, TypeError):
             return None  # absent or damaged: it is made again
@@ -174,9 +178,9 @@ class Directory:
             "stamp": stamp,
             "columns": {name: _write(name, value, blobs) for name, value in entry.columns.items()},
             "roles": json.dumps(dataclasses.asdict(entry.roles)),
-            "origin": [entry.rows, entry.number, entry.path],
+            "rest": _write("index", list(entry[2:]), blobs),
         }
-        text = json.dumps(saved, default=int).encode()
+        text = json.dumps(saved).encode()
         text += b" " * (-(_HEAD.size + len(text)) % _ALIGNMENT)
         checksum = zlib.crc32(blobs, zlib.crc32(_HEAD.pack(0, len(text))[4:] + text))
         path = self._path(row)
@@ -208,7 +212,9 @@ class Directory:
 
 @lru_cache(64)
 def _roles(text: str) -> Roles:
-    return Roles(**convert(json.loads(text), Any))
+    saved = convert(json.loads(text), Any)
+    box_format = saved["box_format"] and BoxFormat(*saved["box_format"])
+    return Roles(**{**saved, "box_format": box_format})
 
 
 def _write(name: str, value: Any, blobs: bytearray) -> Any:

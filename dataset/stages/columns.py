@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 from pixelmill.dataset.base import Stage, step
@@ -93,7 +93,6 @@ class Rename(Stage):
         return sample
 
 
-@lru_cache(64)
 def _carried(roles: Roles, names: Mapping[str, str]) -> Roles:
     of = roles.of
     return roles.declare(

@@ -3,8 +3,8 @@
 import warnings
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from itertools import accumulate
 from typing import Any
 
@@ -128,6 +128,7 @@ class Zip(Join):
             for name, value in part.columns.items():
                 sample.columns.setdefault(name, value)
             sample.roles = _both(sample.roles, part.roles)
+            sample.visible = sample.visible or part.visible
         if epoch.rescue and epoch.rescue.failures.total() != failures:
             return self._get(row, place, epoch)  # every batch must pass over the same samples
         return sample
@@ -138,12 +139,14 @@ def _require_apart(ours: Collection[str], theirs: Collection[str]) -> None:
         raise SpecError(f"zip: both have the columns {shared}; rename() or select() them first")
 
 
-@lru_cache(64)
 def _both(ours: Roles, theirs: Roles) -> Roles:
-    return replace(
-        ours.declare({**theirs.of, **ours.of}),
+    if ours is theirs:
+        return ours
+    return ours.declare({**theirs.of, **ours.of}).vary(
         mask_fill=ours.mask_fill or theirs.mask_fill,
         flip_pairs=ours.flip_pairs or theirs.flip_pairs,
+        box_format=ours.box_format or theirs.box_format,
+        boxes_moved=ours.boxes_moved or theirs.boxes_moved,
     )
 
 

@@ -132,7 +132,8 @@ class WeightedSample(Reshuffle, ReorderByNumbers):
             # Each sample waits an exponential time at the rate of its weight (Efraimidis, 2006).
             waits = -portable.log(1 - rng.random(len(weights))) / (weights / weights.max())
             chosen = np.argsort(waits, kind="stable")[: len(self)]
-        return np.take(self._candidates, chosen)
+        rows: Rows = self._candidates[chosen]
+        return rows
 
 
 @step("balance")

@@ -88,6 +88,18 @@ def test_zipped_and_cached_batches_stay_in_step(folder):
         assert len(joined(batches, "n")) == (9 if on_error == "skip" else 12)
 
 
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+def test_a_bad_partner_is_the_one_listed(folder, on_error):
+    data = ds.ImageFolder(folder).map(T.Decode()).combine(T.Mosaic(16), 4).batch(6)
+    loader = ds.Loader(data, 2, on_error=on_error)
+    assert len(loader) == 2
+    paths = spoil(folder)
+    assert not np.isin(joined([*loader, *loader, *loader], "index"), BAD).any()
+    assert sorted((error.index, error.path) for error in loader.errors) == list(
+        zip(BAD, paths, strict=True)
+    )
+
+
 @pytest.mark.parametrize(("allowed", "stops"), [(3, False), (2, True), (0.25, False), (0.2, True)])
 def test_max_errors_counts_distinct_samples(folder, allowed, stops):
     data = ds.ImageFolder(folder).shuffle().map(TRAIN).batch(5)

@@ -56,6 +56,17 @@ def test_values_come_back_as_they_were_and_cannot_be_changed(where, batched):
         assert_same(cached[-1]["image"], source[-1]["image"])
 
 
+def test_what_earlier_steps_did_to_boxes_is_remembered(where):
+    source = ds.Arrays(image=IMAGES[:1], boxes=[np.float32([[0, 0, 14, 14], [12, 12, 20, 20]])])
+    cropped = source.map(T.CenterCrop(20))
+    cached = cropped.cache(**where).map(T.SanitizeBoundingBoxes(min_visibility=0.5))
+    sized = cropped.map(T.ConvertBoundingBoxFormat("xywh")).cache(**where)
+    for _ in range(2):
+        assert cached[0]["boxes"].tolist() == [[2, 2, 10, 10]]
+        corners = sized.map(T.ConvertBoundingBoxFormat("xyxy"))[0]["boxes"]
+        assert corners.tolist() == [[0, 0, 4, 4], [2, 2, 10, 10]]
+
+
 def test_max_bytes(where):
     calls = []
     data = counted(ds.Arrays(image=IMAGES, label=range(10)), calls).cache(25_000, **where)

@@ -11,6 +11,9 @@ from pixelmill.transforms.workers import Workers
 
 V = TypeVar("V")
 
+# Keeps the draws of replacements apart from those of every stage and branch.
+_RETRIES = -3
+
 
 @dataclass(frozen=True)
 class Epoch:
@@ -52,6 +55,10 @@ class Epoch:
             (id(stage), *numbers),
             lambda: {"seed": key_of(self.seed, *numbers), "_order_seed": self._ordering},
         )
+
+    def retry(self, attempt: int) -> "Epoch":
+        """Return this epoch for a replacement: the draws that chose a bad partner must change."""
+        return self.branch(None, _RETRIES, attempt)
 
     def lap(self, stage: object, number: int) -> "Epoch":
         """Return this epoch with other orders."""

@@ -64,7 +64,7 @@ class Maker:
     def _attempt(self, row: int, epoch: Epoch, rescue: Rescue | None) -> Outcome:
         data, place = self.data, self.data._place(row)
         if rescue and rescue.failures and not data._batch_size:
-            row = data._spare_row(rescue.draw(0, place))
+            row, epoch = data._spare_row(rescue.draw(0, place)), epoch.retry(rescue.failures[0])
         epoch.workers.check()
         sample = data._get(row, place, epoch)
         if rescue and rescue.replaces:

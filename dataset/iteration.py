@@ -2,14 +2,13 @@
 
 import os
 from collections import deque
-from concurrent.futures import Future
 from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple, Protocol, Self
 
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.items import Maker, Outcome
-from pixelmill.transforms.workers import Stopped
+from pixelmill.transforms.workers import Stopped, Task
 
 Item = dict[str, Any]
 
@@ -41,7 +40,7 @@ class EpochIterator:
         self._plan: Plan | None = None
         self._pid = os.getpid()
         self._done = 0
-        self._ahead: deque[Future[Outcome]] = deque()
+        self._ahead: deque[Task[Outcome]] = deque()
         self._closed = False
         self._handed_out: float | None = None
 
@@ -54,6 +53,7 @@ class EpochIterator:
             item = None
             while item is None:
                 item = self._next()
+            self._count_time(asked)
         except Stopped:  # it has ended, or was closed, perhaps from another thread
             self.close()
             raise StopIteration from None
@@ -62,13 +62,12 @@ class EpochIterator:
             if isinstance(error, StopIteration):  # it would pass for the end of the epoch
                 raise RuntimeError("a function in the dataset raised StopIteration") from error
             raise
-        self._count_time(asked)
         return item
 
     def close(self, patience: float | None = None) -> None:
         """Stop the threads after their current sample, and wait for them."""
-        self._closed = True
         self._stop(patience)
+        self._closed = True
 
     def rewind(self) -> None:
         """Forget the epoch under way, so that the next item is the first of a new plan."""
@@ -77,7 +76,8 @@ class EpochIterator:
 
     def __del__(self) -> None:
         # The garbage collector may call this while its thread holds a lock that a worker needs.
-        self.close(patience=1.0)
+        if not self._closed:
+            self.close(patience=1.0)
 
     def _stop(self, patience: float | None) -> None:
         if self._plan and self._pid == os.getpid():
@@ -93,10 +93,10 @@ class EpochIterator:
         if not epoch.workers.count:
             outcome = maker.make(rows[self._done], epoch)
         else:
-            futures = self._ahead
-            for row in rows[self._done + len(futures) : self._done + 1 + ahead]:
-                futures.append(epoch.workers.submit(partial(maker.make, row, epoch)))
-            outcome = futures.popleft().result()
+            tasks = self._ahead
+            for row in rows[self._done + len(tasks) : self._done + 1 + ahead]:
+                tasks.append(epoch.workers.submit(partial(maker.make, row, epoch)))
+            outcome = tasks.popleft().result()
         item = self._owner._deliver(epoch.number, rows[self._done], outcome)
         self._done += 1
         if self._done == len(rows):

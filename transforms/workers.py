@@ -6,8 +6,8 @@ import threading
 import weakref
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from typing import Any, Self, TypeVar
+from contextlib import suppress
+from typing import Any, Generic, Self, TypeVar
 
 from pixelmill.transforms.buffers import Buffers
 from pixelmill.transforms.cores import usable_cores
@@ -21,6 +21,45 @@ _OPEN: "weakref.WeakSet[Workers]" = weakref.WeakSet()
 
 class Stopped(BaseException):
     """Unwinds a worker whose result is no longer wanted."""
+
+
+class Task(Generic[R]):
+    """Work for another thread.
+
+    A `Future` will not do: Ctrl-C can leave its lock held, and then its worker never ends.
+    """
+
+    def __init__(self, work: Callable[[], R]) -> None:
+        self._work = work
+        self._outcome: list[Any] = []
+        self._failed = False
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
+
+    def run(self) -> None:
+        """Do the work, and keep its result or error."""
+        try:
+            self._outcome.append(self._work())
+        except BaseException as error:
+            self._outcome.append(error)
+            self._failed = True
+        self._unfinished.release()
+
+    def cancel(self) -> None:
+        """End a task that no thread has taken."""
+        self._outcome.append(Stopped())
+        self._failed = True
+        self._unfinished.release()
+
+    def result(self) -> R:
+        """Wait for the work, and return its result or raise its error. Call this once."""
+        # Not every system interrupts a wait for a lock, so it is cut into short ones.
+        while not self._unfinished.acquire(timeout=0.2):
+            pass
+        if self._failed:
+            raise self._outcome.pop()
+        value: R = self._outcome.pop()
+        return value
 
 
 class _Shared:
@@ -76,8 +115,10 @@ class Workers:
         self.buffers = buffers or Buffers()
         self.clock = clock or Clock()
         self._most = self.count - caller_works
-        self._changed = threading.Condition()
-        self._tasks: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        # Enter the lock and not the condition, whose Python code Ctrl-C can leave holding it.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._tasks: deque[Task[Any]] = deque()
         self._shared: list[_Shared] = []
         self._threads: list[threading.Thread] = []
         self._stopped = False
@@ -89,14 +130,14 @@ class Workers:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def submit(self, task: Callable[[], R]) -> "Future[R]":
-        """Have a thread run `task`."""
-        future: Future[R] = Future()
-        with self._changed:
+    def submit(self, work: Callable[[], R]) -> Task[R]:
+        """Have a thread run `work`."""
+        task = Task(work)
+        with self._lock:
             self.check()
-            self._tasks.append((task, future))
+            self._tasks.append(task)
             self._wake(1)
-        return future
+        return task
 
     def share(self, work: Callable[[Any], None], chunks: Sequence[Any]) -> None:
         """Run `work` on each chunk, with help. If some fail, raise the first one's error."""
@@ -105,12 +146,12 @@ class Workers:
                 work(chunk)
             return
         shared = _Shared(work, chunks)
-        with self._changed:
+        with self._lock:
             self._shared.append(shared)
             self._wake(len(chunks) - 1)
         while self._help(shared):
             pass
-        with self._changed:
+        with self._lock:
             self._shared.remove(shared)
             self._changed.wait_for(lambda: not shared.running)
         if shared.errors:
@@ -123,23 +164,24 @@ class Workers:
 
     def close(self, patience: float | None = None) -> None:
         """Stop every thread after its current sample, and wait for each, at most `patience`."""
-        with self._changed:
+        with self._lock:
             self._stopped = True
             while self._tasks:
-                self._tasks.popleft()[1].set_exception(Stopped())
+                self._tasks.popleft().cancel()
             self._changed.notify_all()
             threads = list(self._threads)
         if threading.current_thread() not in threads:
             for thread in threads:
-                thread.join(patience)
+                with suppress(RuntimeError):  # Ctrl-C came before it had started
+                    thread.join(patience)
 
     def _wake(self, wanted: int) -> None:
         self._changed.notify_all()
         for _ in range(min(wanted, self._most - len(self._threads))):
             # A thread that is not a daemon would block the exit before `atexit` could stop it.
             thread = threading.Thread(target=self._serve, name="pixelmill", daemon=True)
-            thread.start()
             self._threads.append(thread)
+            thread.start()
 
     def _serve(self) -> None:
         while work := self._next_work():
@@ -150,20 +192,19 @@ class Workers:
         def unclaimed() -> _Shared | None:
             return next((shared for shared in self._shared if shared.waiting), None)
 
-        with self._changed:
+        with self._lock:
             self._changed.wait_for(
                 lambda: self._stopped or self._tasks or unclaimed(), _IDLE_SECONDS
             )
             if self._tasks:
-                task, future = self._tasks.popleft()
-                return lambda: _fulfil(future, task)
+                return self._tasks.popleft().run
             if not self._stopped and (shared := unclaimed()):
                 return lambda: self._help(shared)
             self._threads.remove(threading.current_thread())
             return None
 
     def _help(self, shared: _Shared) -> bool:
-        with self._changed:
+        with self._lock:
             if not shared.waiting:
                 return False
             number, chunk = shared.waiting.popleft()
@@ -171,24 +212,17 @@ class Workers:
         try:
             shared.work(chunk)
         except BaseException as error:
-            with self._changed:
+            with self._lock:
                 shared.errors[number] = error
                 shared.waiting.clear()
             if isinstance(error, KeyboardInterrupt):
                 raise
         finally:
-            with self._changed:
+            with self._lock:
                 shared.running -= 1
                 if not shared.running and not shared.waiting:
                     self._changed.notify_all()
         return True
-
-
-def _fulfil(future: "Future[R]", task: Callable[[], R]) -> None:
-    try:
-        future.set_result(task())
-    except BaseException as error:
-        future.set_exception(error)
 
 
 @atexit.register

@@ -78,8 +78,9 @@ class Batch(Stage):
                 return self.data._get(first_row + offsets[slot], places[offsets[slot]], epoch)
             offset = offsets.item(slot)
             row, place = first_row + offset, places.item(offset)
-            if rescue.failures[offset]:
-                row = self.data._spare_row(rescue.draw(offset, place))
+            if attempt := rescue.failures[offset]:
+                spare = self.data._spare_row(rescue.draw(offset, place))
+                return self.data._get(spare, place, epoch.retry(attempt))
             return self.data._get(row, place, epoch)
 
         def note(slot: int, error: DataError) -> bool:

@@ -174,6 +174,21 @@ try:
 except KeyboardInterrupt:
     print(190)
 """,
+    "interrupts at any moment": """
+import random
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 0.001)  # it hit a finalizer
+random.seed(0)
+for _ in range(150):
+    loader = ds.Loader(ds.Arrays(n=list(range(900))).batch(2), workers=3)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0001, 0.004))
+        while True:
+            list(loader)
+    except KeyboardInterrupt:
+        loader.close()
+print(190)
+""",
 }
 
 

@@ -54,7 +54,7 @@ class _Annotations(Instances):
         self._broken: dict[int, str] = {}
         self._crowds = array("b")
         self._points: dict[int, array[float]] = {}
-        self._point_count = 0
+        self._point_counts: dict[int, int] = {}  # by category
 
     def read(self) -> None:
         """Fill the index."""
@@ -81,11 +81,11 @@ class _Annotations(Instances):
 
     def _category(self, record: dict[str, Any], text: str) -> None:
         number = to_whole(record.get("id"), "id")
-        name = to_name(str(record.get("name", number)))
+        name = to_name(str(record.get("name") or number))
         if self.categories.setdefault(number, name) != name:
             raise MalformedError(f"the id {number} already means {self.categories[number]!r}")
-        if isinstance(points := record.get("keypoints"), list):
-            self._point_count = max(self._point_count, len(points))
+        if (points := record.get("keypoints")) and isinstance(points, list):
+            self._point_counts[number] = len(points)
 
     def _object(self, record: dict[str, Any], text: str) -> None:
         slot = self._slots.setdefault(_id(record.get("image_id"), "image_id"), len(self._slots))
@@ -96,7 +96,8 @@ class _Annotations(Instances):
             if self.source.masks is not False:
                 shape, dropped = _segmentation(record)
                 drawn, self.masks = bool(shape), self.masks or bool(shape)
-                self.mended["polygons of under three points dropped"] += dropped
+                if dropped:
+                    self.mended["polygons of under three points dropped"] += dropped
             if self.source.keypoints is not False and (points := record.get("keypoints")):
                 if not isinstance(points, list) or len(points) % 3:
                     raise MalformedError(f"keypoints must be x, y, visibility; got {brief(points)}")
@@ -131,10 +132,9 @@ class _Annotations(Instances):
             self.image_ids = array("q", self.image_ids)
         else:
             self.image_ids = PackedText(map(str, self.image_ids))
-        self._label()
         if self._points or self.source.keypoints:
-            count = max(map(len, self._points.values()), default=3 * self._point_count) // 3
-            self.extras["keypoints"] = stack_keypoints(self._points, len(self.labels), count)
+            self.extras["keypoints"] = self._keypoints()
+        self._label()
         crowds = np.asarray(self._crowds, bool)
         if self.source.crowds:
             self.extras["iscrowd"], self.roles = crowds, _CROWD_ROLES
@@ -142,6 +142,15 @@ class _Annotations(Instances):
             self.fault(self.owners[number], self._place(number), cause)
         self.pack(self.source.overshoot, self._place, ~crowds | self.source.crowds)
         self._slots, self._points = {}, {}
+
+    def _keypoints(self) -> Array:
+        for number, values in list(self._points.items()):
+            count = len(values) // 3
+            if (named := self._point_counts.get(self.labels[number], count)) != count:
+                self._broken[number] = f"it has {count} keypoints, and its category names {named}"
+                del self._points[number]
+        counts = [*self._point_counts.values(), *(len(v) // 3 for v in self._points.values())]
+        return stack_keypoints(self._points, len(self.labels), max(counts, default=0))
 
     def _label(self) -> None:
         labels = np.asarray(self.labels)
@@ -185,10 +194,15 @@ def _segmentation(record: dict[str, Any]) -> tuple[Any, int]:
     if not isinstance(shape, list):
         raise MalformedError(f"segmentation must be polygons or run lengths; got {brief(shape)}")
     polygons = shape if isinstance(shape[0], list) else [shape]
-    if not all(isinstance(p, list) and len(p) % 2 == 0 for p in polygons):
-        raise MalformedError("each polygon must be a flat list of x and y, of even length")
-    kept = [polygon for polygon in polygons if len(polygon) >= 6]
-    return kept, sum(map(bool, polygons)) - len(kept)
+    kept, dropped = [], 0
+    for polygon in polygons:
+        if not isinstance(polygon, list) or len(polygon) % 2:
+            raise MalformedError("each polygon must be a flat list of x and y, of even length")
+        if len(polygon) >= 6:
+            kept.append(polygon)
+        elif polygon:
+            dropped += 1
+    return kept, dropped
 
 
 def _box(record: dict[str, Any]) -> tuple[float, float, float, float]:

@@ -57,6 +57,8 @@ class JsonStream:
                 self._fail("it is nested too deeply", self._at)
 
     def _peek(self) -> str:
+        if (mark := self._text[self._at : self._at + 1]) > " ":
+            return mark
         while not (found := _NOT_SPACE.search(self._text, self._at)):
             if not self._more():
                 return ""

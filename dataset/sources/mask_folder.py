@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from pixelmill.dataset.base import step
-from pixelmill.dataset.sources.listing import Finder, Lister
+from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, Lister
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.dataset.sources.photo import fitted_mask, look_at
 from pixelmill.dataset.sources.source import (
@@ -51,10 +51,6 @@ class MaskFolder(Source[_Pairs]):
     mask_suffix: str = ""
     frame: Literal["auto", "stored"] = "auto"
 
-    def validate(self) -> None:
-        if self.images == self.masks and self.image_suffix == self.mask_suffix:
-            self._refuse("mask_suffix", "what tells masks from images, as they share a folder")
-
     @property
     def _schema(self) -> Schema:
         return Schema(file_columns(mask=ENCODED))
@@ -63,18 +59,17 @@ class MaskFolder(Source[_Pairs]):
         images, masks = expand(self.images), expand(self.masks)
         index = _Pairs(images, self.frame == "stored")
         index.numbers = number_classes(vars(self)["classes"] or ())
-        lister, finder = Lister(self.name), Finder()
-        unused = {
-            p for p in lister.walk(masks) if os.path.splitext(p)[0].endswith(self.mask_suffix)
-        }
-        # One folder may lie in the other, or be the same.
-        inside = self.mask_suffix or not os.path.join(images, "").startswith(
-            os.path.join(masks, "")
-        )
-        others = set(unused) if inside else set()
+        outer, inner = (os.path.join(os.path.abspath(folder), "") for folder in (masks, images))
+        # Side by side and named alike, only the ending tells a mask from its image.
+        alike = outer == inner and self.image_suffix == self.mask_suffix
+        lister, endings = Lister(self.name), [".png"] if alike else IMAGE_EXTENSIONS
+        finder, found = Finder(endings), Lister(self.name, endings).walk(masks)
+        unused = {path for path in found if os.path.splitext(path)[0].endswith(self.mask_suffix)}
+        distinct = alike or self.mask_suffix or not inner.startswith(outer)
+        others = set(map(os.path.abspath, unused)) if distinct else set()
         for path in lister.walk(images):
             stem = os.path.splitext(index.relative(path))[0]
-            if path in others or not stem.endswith(self.image_suffix):
+            if os.path.abspath(path) in others or not stem.endswith(self.image_suffix):
                 continue
             wanted = os.path.join(masks, stem.removesuffix(self.image_suffix) + self.mask_suffix)
             row, mask = index.add(index.relative(path)), finder.find(wanted)

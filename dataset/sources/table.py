@@ -39,6 +39,7 @@ from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import UNKNOWN, Spec
 
 _NUMERAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "inf", "-inf", "infinity")
 
 
@@ -141,6 +142,8 @@ class _Entries(Index):
             names = sorted({text for text in texts if text and text.isprintable()})
             refuse_lookalikes(names, self._file)
             self.numbers = number_classes(names)
+        elif decimal_comma:
+            self._refuse_thousands(texts)
         values, wrong = [], {}
         for code, text in enumerate(texts):
             try:
@@ -155,6 +158,17 @@ class _Entries(Index):
         whole = not self._vector and all(value % 1 == 0 and abs(value) < 2**63 for value in values)
         self._values = np.array(values, np.int64 if whole else np.float32)
         self._texts = {}
+
+    def _refuse_thousands(self, texts: list[str]) -> None:
+        """Between semicolons either mark may group digits, unless some number shows otherwise."""
+        for mark in ".,":
+            marked = [code for code, text in enumerate(texts) if mark in text]
+            if marked and all(_THOUSANDS.fullmatch(texts[code]) for code in marked):
+                place = self.place(self._codes.index(marked[0]) // self._width)
+                raise DataError(
+                    f"{place}: in {texts[marked[0]]!r}, {mark!r} may mark thousands or decimals. "
+                    "Write numbers without grouping, or part the columns by commas."
+                )
 
     def _value(self, text: str, decimal_comma: bool) -> float:
         if not text:

@@ -8,6 +8,11 @@ from typing import Any, TextIO
 
 from pixelmill.transforms.errors import DataError, brief
 
+_FLAGS = {
+    **dict.fromkeys(("1", "1.0", "true", "yes"), True),
+    **dict.fromkeys(("0", "0.0", "false", "no", "", "none", "unspecified"), False),
+}
+
 
 class MalformedError(DataError):
     """One entry of a file makes no sense. Whoever catches it adds the place."""
@@ -52,8 +57,10 @@ def to_number(value: Any, what: str) -> float:
 
 def to_whole(value: Any, what: str) -> int:
     """Return a whole number, which may be written as text or as 12.0."""
+    if type(value) is int and abs(value) < 2**63:
+        return value
     try:
-        exact = type(value) is int or (type(value) is str and value.isdecimal())
+        exact = type(value) is str and value.isdecimal()
         number = int(value) if exact else to_number(value, what)
     except (MalformedError, ValueError):
         number = math.nan
@@ -64,22 +71,9 @@ def to_whole(value: Any, what: str) -> int:
 
 def to_flag(value: Any, what: str) -> bool:
     """Return a yes or no in any of its usual spellings. Nothing means no."""
-    word = str(value).strip().lower()
-    if word not in (
-        "1",
-        "1.0",
-        "true",
-        "yes",
-        "0",
-        "0.0",
-        "false",
-        "no",
-        "",
-        "none",
-        "unspecified",
-    ):
+    if (flag := _FLAGS.get(str(value).strip().lower())) is None:
         raise MalformedError(f"{what} must be 0 or 1; got {brief(value)}")
-    return word in ("1", "1.0", "true", "yes")
+    return flag
 
 
 def to_name(text: str) -> str:
@@ -93,12 +87,13 @@ def to_path(text: str) -> str:
 
 
 def refuse_lookalikes(names: Any, path: str) -> None:
-    """Refuse class names that differ only in letter case: most often they are one class."""
+    """Refuse class names that differ only in how they were typed: most often they are one class."""
     seen: dict[str, str] = {}
     for name in names:
-        if (other := seen.setdefault(name.casefold(), name)) != name:
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
+        if (other := seen.setdefault(plain, name)) != name:
             raise DataError(
-                f"the classes {brief(other)} and {brief(name)} differ only in letter case. Spell "
-                "them alike, or give each its number with classes={name: number}.",
+                f"the classes {brief(other)} and {brief(name)} differ only in letter case, width "
+                "or a final stop. Spell them alike, or number them with classes={name: number}.",
                 path=path,
             )

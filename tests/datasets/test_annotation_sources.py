@@ -1,5 +1,8 @@
+import copy
 import json
 import pickle
+import random
+import shutil
 import sys
 
 import numpy as np
@@ -224,7 +227,53 @@ def test_masks_are_paired_by_name(tmp_path):
 def test_descriptions_travel(tmp_path, make):
     data = make(tmp_path / "here")
     samples = list(data)
-    for copy in (serialization.loads(serialization.dumps(data)), pickle.loads(pickle.dumps(data))):
-        assert (copy, "_index" in vars(copy)) == (data, False)
-        assert_same(list(copy), samples)
+    for twin in (serialization.loads(serialization.dumps(data)), pickle.loads(pickle.dumps(data))):
+        assert (twin, "_index" in vars(twin)) == (data, False)
+        assert_same(list(twin), samples)
     assert data._fingerprint() == make(tmp_path / "there")._fingerprint()
+
+
+def test_masks_beside_their_images(tmp_path):
+    mask = encode(picture(40, 60)[..., 0], "PNG")
+    put(tmp_path, {"a.jpg": PHOTO, "a.png": mask})
+    assert [(s["image"], s["mask"]) for s in ds.MaskFolder(tmp_path, tmp_path)] == [(PHOTO, mask)]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "name", ["a.json", "data.yaml", "labels/train/0.txt", "Annotations/a.xml", "t.csv", "t.tar"]
+)
+def test_damaged_files_give_samples_or_our_errors(tmp_path, name):
+    runs = {"segmentation": {"size": [40, 60], "counts": "5:aZ2"}, "keypoints": [1, 2, 2]}
+    put(
+        tmp_path,
+        {"t.csv": 'Title\nimage;label\n"a.jpg";1,5\na;2\n', "t/a.jpg": "A", "t/a.cls": "1"},
+    )
+    shutil.make_archive(str(tmp_path / "t"), "tar", tmp_path / "t")
+    config = "nc: 1\nnames: {0: a}\nkpt_shape: [1, 2]\nflip_idx: [0]"
+    sources = {
+        "a.json": coco(tmp_path, {**GOOD, **runs}),
+        "Annotations/a.xml": voc(tmp_path),
+        "t.csv": ds.Table(tmp_path / "t.csv"),
+        "t.tar": ds.Tar(tmp_path / "t.tar"),
+    }
+    source = sources.get(name, yolo(tmp_path, "0 .5 .5 .2 .2 .5 .5", config=config))
+    good, rng, outcomes = (tmp_path / name).read_bytes(), random.Random(0), set()
+    pieces = [
+        b"",
+        b"9" * 30,
+        b"null",
+        b"[]",
+        b"{}",
+        *(bytes([byte]) for byte in b'\0\xff\n"-,;.e09[{'),
+    ]
+    for _ in range(150):
+        at = rng.randrange(min(len(good), 5000))
+        (tmp_path / name).write_bytes(
+            good[:at] + rng.choice(pieces) + good[at + rng.randrange(3) :]
+        )
+        try:
+            outcomes.add(bool(list(copy.copy(source))))
+        except T.PixelmillError:
+            outcomes.add(False)
+    assert outcomes == {True, False}

@@ -60,6 +60,8 @@ def test_numbers_and_vectors(tmp_path):
         ("image,label\n00042,a\n00042,a,b", "line 3: it has 3 cells"),
         ('image,label\n00042,"a\n00042,b', "line 2: a quote"),
         ("image,label\n00042,cat\n00042,Cat", "letter case"),
+        ("image,label\n00042,cat\n00042,cat.", "final stop"),
+        ("image;label\n00042;1,5\n00042;1.200", "line 3.*thousands or decimals"),
         ("file,path\n00042,00042", "choose with image="),
         ("x|y\n00042|a", "found no header"),
     ],

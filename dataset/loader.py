@@ -1,8 +1,6 @@
 """`Loader`: runs a dataset, epoch after epoch."""
 
 import math
-import sys
-import warnings
 import weakref
 from collections.abc import Mapping
 from functools import cached_property
@@ -16,6 +14,7 @@ from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.items import Maker, Outcome
 from pixelmill.dataset.iteration import EpochIterator, Item, Plan
 from pixelmill.dataset.rescue import identity
+from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.join import Concat
 from pixelmill.dataset.stages.order import Repeat, reshuffler
 from pixelmill.transforms.buffers import Buffers
@@ -165,7 +164,7 @@ class Loader:
         self._warn_if_unsharded()
         (number, first), length = self._next, len(self)
         if not length:
-            _warn("the dataset is empty, or has less than one whole batch")
+            warn("Loader: the dataset is empty, or has less than one whole batch")
         self._reached = self._next if first < length else (number + 1, 0)
         self._next = (number + 1, 0)
         workers = Workers(worker_count(self._workers, "Loader"), self._buffers, self._clock)
@@ -193,10 +192,10 @@ class Loader:
         world_size = None if self._warned or self._data._is_sharded else ranks.detect()[1]
         if world_size and world_size > 1:
             self._warned = True
-            _warn(
-                f"this job has {world_size} ranks, but the dataset has no shard() stage, so every "
-                "rank loads the same samples. Add shard() before batch(), or shard(0, 1) if one "
-                "rank is meant to load them all."
+            warn(
+                f"Loader: this job has {world_size} ranks, but the dataset has no shard() stage, "
+                "so every rank loads the same samples. Add shard() before batch(), or shard(0, 1) "
+                "if one rank is meant to load them all."
             )
 
 
@@ -233,11 +232,3 @@ def _tensors(value: Any) -> Any:
     if type(value) is dict:
         return {name: _tensors(item) for name, item in value.items()}
     return [_tensors(item) for item in value] if type(value) is list else value
-
-
-def _warn(text: str) -> None:
-    """Warn at the line of the user's code that led here."""
-    level, frame = 2, sys._getframe(1)
-    while frame.f_back and frame.f_globals["__name__"].startswith("pixelmill."):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(f"Loader: {text}", stacklevel=level)

@@ -1,6 +1,5 @@
 """Stages that make one dataset of several."""
 
-import warnings
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.sources.source import warn
 from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.params import Some
 from pixelmill.transforms.roles import Roles
@@ -66,10 +66,9 @@ class Concat(Join):
         named = [names for p in self._parents if (names := list(getattr(p, "classes", ()) or ()))]
         for names in named[1:]:
             if any(ours != theirs for ours, theirs in zip(named[0], names, strict=False)):
-                warnings.warn(
+                warn(
                     f"concat: one label means different classes in {brief(named[0])} and "
-                    f"{brief(names)}. Give the sources the same classes=.",
-                    stacklevel=5,
+                    f"{brief(names)}. Give the sources the same classes=."
                 )
         return starts
 

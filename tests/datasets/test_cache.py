@@ -67,6 +67,20 @@ def test_what_earlier_steps_did_to_boxes_is_remembered(where):
         assert corners.tolist() == [[0, 0, 4, 4], [2, 2, 10, 10]]
 
 
+def test_annotated_sources(tmp_path, where):
+    for name in ("images", "masks"):
+        (tmp_path / name).mkdir()
+    for number in range(2):
+        (tmp_path / "images" / f"{number}.jpg").write_bytes(encode(picture(20 + number, 30)))
+        Image.fromarray(noise(20 + number, 30) // 64).save(tmp_path / "masks" / f"{number}.png")
+    source = ds.MaskFolder(tmp_path / "images", tmp_path / "masks")
+    steps = [T.Decode(), T.RandomHorizontalFlip(1.0)]
+    expected = list(source.map(steps).batch(2, collate="pad").at_epoch(0))
+    for cached in (source.cache(**where), source.map(T.Decode()).cache(**where)):
+        data = cached.map(steps).batch(2, collate="pad").at_epoch(0)
+        assert_same([list(data), list(data)], [expected, expected])
+
+
 def test_max_bytes(where):
     calls = []
     data = counted(ds.Arrays(image=IMAGES, label=range(10)), calls).cache(25_000, **where)

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pixelmill.dataset.base import Dataset
+from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.transforms.collate import grain_of
 from pixelmill.transforms.errors import FormatError
@@ -47,6 +48,12 @@ class Arrays(Dataset):
 
     def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
         return self._all.take(row)
+
+    def _fingerprint(self) -> str:
+        # Labels and ids are cheap to take whole; of the rest, the base looks at a few rows.
+        arrays = (c for c in self._all.columns.values() if isinstance(c, np.ndarray))
+        flat = [c for c in arrays if c.ndim == 1 and c.dtype.kind in "buif"]
+        return digest([super()._fingerprint(), flat])
 
     def _to_node(self) -> NoReturn:
         raise FormatError(

@@ -1,6 +1,7 @@
 """COCO's JSON annotations."""
 
 import json
+import re
 from array import array
 from dataclasses import KW_ONLY
 from typing import Any, Literal
@@ -182,7 +183,7 @@ class _Annotations(Instances):
 
 
 def _id(value: Any, what: str) -> int | str:
-    is_name = isinstance(value, str) and not (value.isdecimal() and len(value) < 19)
+    is_name = isinstance(value, str) and not re.fullmatch(r"\d{1,18}|\d{1,15}\.0+", value)
     return str(value) if is_name else to_whole(value, what)
 
 

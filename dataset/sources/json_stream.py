@@ -12,12 +12,12 @@ _NOT_SPACE = re.compile(r"\S")
 
 
 class JsonStream:
-    """The items of the lists in a JSON object."""
+    """The items of the lists in a JSON object. Floats stay text, as most are never looked at."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
         self._text, self._at, self._line = "", 0, 1
-        self._decode = json.JSONDecoder().raw_decode
+        self._decode = json.JSONDecoder(parse_float=str).raw_decode
 
     def __iter__(self) -> Iterator[tuple[Any, int, Any, str]]:
         """Yield each item's list's key, its number there, the item, and its text."""

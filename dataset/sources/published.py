@@ -114,6 +114,8 @@ class _Cifar(_Published):
     _keys: ClassVar[Sequence[str]]
     # The binary edition's file of class names; the Python edition's, and their key there.
     _names: ClassVar[tuple[str, str, str]]
+    # The names where that file is absent.
+    _usual_names: ClassVar[Sequence[str]]
 
     @property
     def classes(self) -> list[str]:
@@ -123,7 +125,7 @@ class _Cifar(_Published):
             return [line for _, line in read_lines(path)]
         if path := self._find(pickled):
             return list(load_plain(File(path).read(), path).get(key, ()))
-        return [str(label) for label in range(self._labels["label"])]
+        return list(self._usual_names)
 
     def _read(self, path: str) -> Sequence[Array]:
         data, count = File(path).read(), len(self._keys)
@@ -156,6 +158,10 @@ class Cifar10(_Cifar):
     }
     _keys = ("labels",)
     _names = ("batches.meta.txt", "batches.meta", "label_names")
+    _usual_names = (
+        *("airplane", "automobile", "bird", "cat", "deer"),
+        *("dog", "frog", "horse", "ship", "truck"),
+    )
 
 
 @step("Cifar100")
@@ -170,6 +176,7 @@ class Cifar100(_Cifar):
     _files: ClassVar[dict[str, Sequence[str]]] = {"train": ["train"], "test": ["test"]}
     _keys = ("fine_labels", "coarse_labels")
     _names = ("fine_label_names.txt", "meta", "fine_label_names")
+    _usual_names = tuple(map(str, range(100)))
 
 
 @step("Mnist")

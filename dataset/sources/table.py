@@ -195,7 +195,7 @@ class _Entries(Index):
         return columns
 
     def identity(self) -> Sequence[Any]:
-        return (self._codes,)
+        return (self._codes, self._values) if self._width else ()
 
 
 @step("Table")

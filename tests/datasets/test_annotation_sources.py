@@ -81,6 +81,12 @@ def test_coco_defaults_mending_and_ids(tmp_path, monkeypatch):
         coco(tmp_path, {**GOOD, "segmentation": [[1, 1, 9, 1, 9, 9]]})[0]
 
 
+def test_coco_numbers_in_other_spellings(tmp_path):
+    expected = list(coco(tmp_path, GOOD))
+    other = {"image_id": 1.0, "category_id": "5", "iscrowd": 0.0, "bbox": [1e1, "5", 20.0, 10]}
+    assert_same(list(coco(tmp_path, other, size=("40", 60.0))), expected)
+
+
 @pytest.mark.parametrize("chunk", [1, 2, 3, 7, 50])
 def test_json_is_read_in_pieces_of_any_size(tmp_path, monkeypatch, chunk):
     expected = list(coco(tmp_path, GOOD))

@@ -146,3 +146,11 @@ def test_mnist(tmp_path):
     (tmp_path / "t10k-images-idx3-ubyte").write_bytes(content[:-1])
     with pytest.raises(T.DataError, match="truncated"):
         len(ds.Mnist(tmp_path, "test"))
+
+
+def test_one_other_label_changes_the_fingerprint(tmp_path):
+    labels = np.zeros(1000, int)
+    other = np.where(np.arange(1000) == 1, 1, labels)
+    assert ds.Arrays(label=labels)._fingerprint() == ds.Arrays(label=labels.copy())._fingerprint()
+    assert ds.Arrays(label=labels)._fingerprint() != ds.Arrays(label=other)._fingerprint()
+    assert table(tmp_path, "00042,1")._fingerprint() != table(tmp_path, "00042,2")._fingerprint()

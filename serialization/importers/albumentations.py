@@ -1,0 +1,249 @@
+"""Albumentations' saved pipelines: their containers, chances, and box and keypoint settings."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pixelmill import transforms as T
+from pixelmill.serialization.importers import assembly
+from pixelmill.serialization.importers.albumentations_ops import TRANSFORMS, USUALLY_ON, Ops
+from pixelmill.serialization.importers.entry import Entry
+from pixelmill.transforms.errors import FormatError, brief
+
+_CLASS = "__class_fullname__"
+_CONTAINERS = {
+    "Compose": 1,
+    "OneOf": 0.5,
+    "OneOrOther": 0.5,
+    "RandomOrder": 1,
+    "Sequential": 0.5,
+    "SomeOf": 1,
+}
+_RANDOM_FLIPS: dict[T.Operation, Callable[[float], T.Operation]] = {
+    T.HorizontalFlip(): T.RandomHorizontalFlip,
+    T.VerticalFlip(): T.RandomVerticalFlip,
+}
+_BOX_FORMATS = {
+    "pascal_voc": ("xyxy", False),
+    "coco": ("xywh", False),
+    "albumentations": ("xyxy", True),
+    "yolo": ("cxcywh", True),
+}
+_ROLES = {"image": "image", "mask": "mask", "masks": "masks", "bboxes": "boxes"}
+_MOST_SELECTIONS = 256
+
+
+def recognises(document: Any) -> bool:
+    """Say whether a parsed file is what Albumentations saves."""
+    body = document.get("transform", document) if isinstance(document, Mapping) else None
+    return isinstance(body, Mapping) and _CLASS in body
+
+
+def from_albumentations(config: Any) -> T.Pipeline:
+    """Return the pipeline for an Albumentations transform, or for the dict that `A.to_dict` gives.
+
+    It takes arrays as they stand, and reads files as upright RGB. Columns keep their names and
+    formats, so `pipeline(image=..., bboxes=...)` is called as the original was.
+    """
+    if not isinstance(config, Mapping) and hasattr(config, "to_dict"):
+        config = config.to_dict()
+    if not recognises(config):
+        raise FormatError(
+            "expected an Albumentations transform, or what A.to_dict makes of one; got "
+            f"{brief(config)}. To read a file that A.save wrote, use serialization.load."
+        )
+    chain = _Chain()
+    try:
+        ops = chain.translate(config.get("transform", config), "transform", outermost=True)
+    except RecursionError:
+        raise FormatError("its transforms are nested too deeply") from None
+    mask_fill = next(iter(chain.mask_fills), 0)
+    return assembly.assemble(
+        [T.DecodeIfNeeded(), *ops], roles=chain.roles or None, mask_fill=mask_fill
+    )
+
+
+@dataclass
+class _Chain:
+    """What the transforms say of the whole pipeline."""
+
+    roles: dict[str, str] = field(default_factory=dict)
+    mask_fills: set[float] = field(default_factory=set)
+    # The steps that drop boxes after each transform.
+    box_filter: Ops = field(default_factory=list)
+
+    def translate(
+        self, node: Any, place: str, forced: bool = False, outermost: bool = False
+    ) -> Ops:
+        """Return a transform's ops. If `forced`, its container has taken over its `p`."""
+        entry = _entry(node, place)
+        with entry.translating():
+            p = _chance(entry)
+            if entry.name not in _CONTAINERS:
+                ops: Ops = entry.look_up(TRANSFORMS, "transform")(entry)
+                self._note_mask_fill(entry)
+            elif entry.name == "Compose":
+                ops = self._compose(entry, outermost)
+            else:
+                ops = self._container(entry, p)
+            # These two pay no heed to force_apply, and the third spends its `p` on the choice.
+            forced = forced and entry.name not in ("SomeOf", "RandomOrder")
+            return _sometimes(ops, 1 if forced or entry.name == "OneOrOther" else p)
+
+    def _children(self, entry: Entry, forced: bool = False) -> list[Ops]:
+        nodes = entry["transforms"]
+        if not isinstance(nodes, list | tuple):
+            raise entry.error(f"transforms must be a list; got {brief(nodes)}")
+        places = (f"{entry.place}.transforms[{n}]" for n in range(len(nodes)))
+        return [self.translate(*child, forced) for child in zip(nodes, places, strict=True)]
+
+    def _in_order(self, entry: Entry) -> Ops:
+        parts = self._children(entry)
+        # Boxes that no step has moved need looking at only once.
+        return [
+            op
+            for number, ops in enumerate(parts)
+            for op in ops + self.box_filter * (number == 0 or any(map(_moves, ops)))
+        ]
+
+    def _container(self, entry: Entry, p: float) -> Ops:
+        if entry.name == "Sequential":
+            return self._in_order(entry)
+        choosing = entry.name in ("OneOf", "OneOrOther")
+        parts = [assembly.one_op(ops) for ops in self._children(entry, forced=choosing)]
+        if not parts:
+            return []
+        if entry.name == "OneOrOther":
+            return [T.RandomChoice([parts[0], parts[-1]], [p, 1 - p])]
+        if entry.name == "OneOf":
+            return [T.RandomChoice(parts, [_chance(_entry(n, "")) for n in entry["transforms"]])]
+        return _some_of(entry, parts)
+
+    def _compose(self, entry: Entry, outermost: bool) -> Ops:
+        entry.ignore("is_check_shapes", "strict", "save_applied_params", "seed")
+        entry.only("mask_interpolation", None, 0, 6)
+        for name, kind in (entry.get("additional_targets", None) or {}).items():
+            target = Entry("", {name: kind}, f"{entry.place}.additional_targets")
+            self.roles[name] = target.choose(name, _ROLES)
+        if not outermost:
+            entry.only("bbox_params", None)
+            entry.only("keypoint_params", None)
+            return self._in_order(entry)
+        boxes, points = entry.get("bbox_params", None), entry.get("keypoint_params", None)
+        before, after = self._boxes(boxes, entry.place) if boxes else ([], [])
+        ops = [*before, *self._in_order(entry), *after]
+        return self._points(points, entry.place, ops) if points else ops
+
+    def _boxes(self, params: Any, place: str) -> tuple[Ops, Ops]:
+        """Return the steps that come before and after the transforms."""
+        entry = Entry("", params, f"{place}.bbox_params")
+        with entry.translating():
+            entry.only("max_accept_ratio", None)
+            entry.ignore("filter_invalid_bboxes")  # boxes without area are always dropped
+            self.roles |= {"bboxes": "boxes", **dict.fromkeys(_labels(entry), "instance")}
+            order, normalized = entry.choose("format", _BOX_FORMATS)
+            before: Ops = [
+                T.ConvertBoundingBoxFormat("xyxy", old_format=order, old_normalized=normalized)
+            ]
+            after: Ops = [T.ConvertBoundingBoxFormat(order, normalized=normalized)]
+            if (order, normalized) == ("xyxy", False):
+                before, after = [], []
+            if entry.get("clip", False):
+                before.append(T.Pad(0))  # any geometric op clips
+            side, area = entry.get("min_width", 0), entry.get("min_area", 0)
+            if entry.get("min_height", 0) != side:
+                raise entry.error("min_width and min_height can be carried over only if equal")
+            share, each = entry.get("min_visibility", 0), entry.get("check_each_transform", True)
+            if side or area or share:
+                drop = T.SanitizeBoundingBoxes(side, area, min_visibility=share)
+                (self.box_filter if each else after).insert(0, drop)
+        return before, after
+
+    def _points(self, params: Any, place: str, ops: Ops) -> Ops:
+        entry = Entry("", params, f"{place}.keypoint_params")
+        with entry.translating():
+            entry.ignore("angle_in_degrees")
+            drops, labels = entry.get("remove_invisible", True), _labels(entry)
+            entry.only("check_each_transform", *([True] if drops else [True, False]))
+            self.roles |= dict.fromkeys(labels, "instance")
+            order = entry.choose("format", {"xy": "xy", "yx": "yx", "xyz": "xy"})
+            op = T.WithPointList(
+                assembly.one_op(ops), order=order, drop_outside=drops, labels=labels
+            )
+        return [op]
+
+    def _note_mask_fill(self, entry: Entry) -> None:
+        fill = entry.get("fill_mask", 0) or 0
+        pads = entry.get("pad_if_needed", not entry.name.endswith("Crop"))
+        if entry.name in _BORDERED and pads and entry.get("border_mode", 0) == 0:
+            self.mask_fills.add(fill)
+        if len(self.mask_fills) > 1:
+            raise entry.error(f"a pipeline has one fill_mask; got {sorted(self.mask_fills)}")
+
+
+_BORDERED = (
+    "Affine",
+    "CenterCrop",
+    "Pad",
+    "PadIfNeeded",
+    "RandomCrop",
+    "Rotate",
+    "ShiftScaleRotate",
+)
+
+
+def _entry(node: Any, place: str) -> Entry:
+    if not isinstance(node, Mapping) or not isinstance(name := node.get(_CLASS), str):
+        raise FormatError(f"{place}: expected an object with a {_CLASS!r}; got {brief(node)}")
+    # Old versions wrote the module too. Any other module's class is the user's own.
+    entry = Entry(
+        name.rpartition(".")[2] if name.startswith("albumentations.") else name, node, place
+    )
+    entry.ignore(_CLASS)
+    return entry
+
+
+def _chance(entry: Entry) -> float:
+    p = entry.get("p", _CONTAINERS.get(entry.name, 1 if entry.name in USUALLY_ON else 0.5))
+    if not isinstance(p, int | float) or not 0 <= p <= 1:
+        raise entry.error(f"p must be a number in [0, 1]; got {brief(p)}")
+    return 1 if entry.get("always_apply", False) else p
+
+
+def _sometimes(ops: Ops, p: float) -> Ops:
+    if p == 1 or not ops:
+        return ops
+    if len(ops) == 1 and ops[0] in _RANDOM_FLIPS:
+        return [_RANDOM_FLIPS[ops[0]](p)]
+    return [T.RandomApply(ops, p)] if p else []
+
+
+def _some_of(entry: Entry, parts: Ops) -> Ops:
+    """Return a choice among all the selections that `SomeOf` or `RandomOrder` can make."""
+    count, repeats = entry.get("n", 1), entry.get("replace", False)
+    count = count if repeats else min(count, len(parts))
+    numbers, shuffles = range(len(parts)), entry.name == "RandomOrder"
+    if count == len(parts) and not repeats:
+        return [T.RandomOrder(parts)] if shuffles else parts
+    picks: Any = (itertools.permutations if shuffles else itertools.combinations)(
+        numbers, min(count, len(parts))
+    )
+    if repeats:
+        picks = itertools.product(numbers, repeat=min(count, _MOST_SELECTIONS))
+    picks = list(itertools.islice(picks, _MOST_SELECTIONS + 1))
+    if max(len(picks), count) > _MOST_SELECTIONS:
+        raise entry.error(f"n={count} of {len(parts)} allows over {_MOST_SELECTIONS} selections")
+    orders = picks if shuffles else map(sorted, picks)
+    return [T.RandomChoice([assembly.one_op([parts[n] for n in order]) for order in orders])]
+
+
+def _labels(entry: Entry) -> Sequence[str]:
+    names = entry.get("label_fields", None) or []
+    if not isinstance(names, list | tuple):
+        raise entry.error(f"label_fields must be a list of names; got {brief(names)}")
+    return names
+
+
+def _moves(op: T.Operation) -> bool:
+    return isinstance(op, T.GeometricOp) or any(map(_moves, op._parts))

@@ -1,0 +1,295 @@
+"""Albumentations' single transforms. A key that is left out has its default in version 2.0.8."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from pixelmill import transforms as T
+from pixelmill.serialization.importers import assembly
+from pixelmill.serialization.importers.entry import Entry
+
+Ops = list[T.Operation]
+
+# By OpenCV's numbers.
+_WARP_FILTERS = {0: "nearest", 1: "bilinear", 2: "bicubic"}
+_FILTERS = {**_WARP_FILTERS, 3: "box", 4: "lanczos"}
+_BORDERS = {0: "constant", 1: "edge", 2: "symmetric", 4: "reflect"}
+
+
+def _range(value: Any, *, low: float | None = None) -> tuple[Any, Any]:
+    """Return a pair in rising order. One number reaches from `low`, or both ways from 0."""
+    if not isinstance(value, Sequence):
+        value = (-value, value) if low is None else (low, value)
+    first, last = sorted(value)
+    return first, last
+
+
+def _fixed_or_range(value: Any) -> tuple[Any, Any]:
+    return _range(value if isinstance(value, Sequence) else (value, value))
+
+
+def _any_of(ops: Ops, weights: Sequence[float] | None = None) -> Ops:
+    return ops if len(ops) == 1 else [T.RandomChoice(ops, weights)]
+
+
+def _resizing(entry: Entry) -> dict[str, Any]:
+    entry.only("area_for_downscale", None)
+    entry.only("mask_interpolation", 0, 6)
+    return {"interpolation": entry.choose("interpolation", _FILTERS, 1), "arithmetic": "opencv"}
+
+
+def _border(entry: Entry, modes: Mapping[int, str] = _BORDERS) -> dict[str, Any]:
+    return {"fill": entry.get("fill", 0), "padding_mode": entry.choose("border_mode", modes, 0)}
+
+
+def _warping(entry: Entry) -> dict[str, Any]:
+    entry.only("mask_interpolation", 0, 6)
+    entry.only("rotate_method", "largest_box")
+    return _border(entry, {**_BORDERS, 3: "wrap"}) | {
+        "interpolation": entry.choose("interpolation", _WARP_FILTERS, 1),
+        "arithmetic": "opencv",
+    }
+
+
+def _max_size(entry: Entry, cover: bool) -> Ops:
+    rules, sizes, box = (
+        _resizing(entry),
+        entry.get("max_size", None),
+        entry.get("max_size_hw", None),
+    )
+    boxes = [box] if sizes is None else [(size, size) for size in assembly.per_channel(sizes)]
+    return _any_of([T.ResizeToFit(size, cover=cover, **rules) for size in boxes])
+
+
+def _random_resized_crop(entry: Entry) -> Ops:
+    size = entry["size"] if "size" in entry else (entry["height"], entry["width"])
+    scale, ratio = entry.get("scale", (0.08, 1.0)), entry.get("ratio", (3 / 4, 4 / 3))
+    return [T.RandomResizedCrop(size, scale, ratio, **_resizing(entry))]
+
+
+def _padded_crop(entry: Entry, crop: Callable[[Any], T.Operation]) -> Ops:
+    size = entry["height"], entry["width"]
+    position, border = entry.get("pad_position", "center"), _border(entry)
+    if not entry.get("pad_if_needed", False):
+        return [crop(size)]
+    return [T.PadToSize(size, position=position, if_larger="keep", **border), crop(size)]
+
+
+def _crop(entry: Entry) -> Ops:
+    entry.only("pad_if_needed", False)
+    entry.ignore("pad_position", "border_mode", "fill")
+    top, left = entry.get("y_min", 0), entry.get("x_min", 0)
+    size = entry.get("y_max", 1024) - top, entry.get("x_max", 1024) - left
+    return [T.Crop((top, left), size)]
+
+
+def _pad_if_needed(entry: Entry) -> Ops:
+    entry.only("padding", 0)
+    rules, ops = {"position": entry.get("position", "center"), **_border(entry)}, []
+    least = [entry.get(f"min_{side}", 1024) for side in ("height", "width")]
+    divisors = [entry.get(f"pad_{side}_divisor", None) for side in ("height", "width")]
+    if any(least):
+        ops.append(T.PadToSize([n or 1 for n in least], if_larger="keep", **rules))
+    if any(divisors):
+        ops.append(T.PadToSize([n or 1 for n in divisors], if_larger="multiple", **rules))
+    return [*ops]
+
+
+def _rotate(entry: Entry) -> Ops:
+    entry.only("crop_border", False)
+    return [T.RandomRotation(_range(entry.get("limit", 90)), **_warping(entry))]
+
+
+def _affine(entry: Entry) -> Ops:
+    entry.only("fit_output", False)
+    entry.only("balanced_scale", False)
+    pixels, shares = entry.get("translate_px", None), entry.get("translate_percent", None)
+    amounts = {
+        "scale": (entry.get("scale", 1), 1),
+        "shear": (entry.get("shear", 0), 0),
+        "translate": (shares or 0 if pixels is None else pixels, 0),
+    }
+    fields: dict[str, Any] = {
+        f"{name}_{axis}": _fixed_or_range(v.get(axis, neutral) if isinstance(v, Mapping) else v)
+        for name, (v, neutral) in amounts.items()
+        for axis in "xy"
+    }
+    fields |= {"scale_y": None} if entry.get("keep_ratio", False) else {}
+    fields |= {"translate_unit": "share" if pixels is None else "pixel", **_warping(entry)}
+    return [T.RandomAffineXY(_fixed_or_range(entry.get("rotate", 0)), **fields)]
+
+
+def _shift_scale_rotate(entry: Entry) -> Ops:
+    shift = entry.get("shift_limit", 0.0625)
+    x, y = (entry.get(f"shift_limit_{axis}", None) for axis in "xy")
+    scale = [1 + limit for limit in _range(entry.get("scale_limit", 0.1))]
+    return [
+        T.RandomAffineXY(
+            _range(entry.get("rotate_limit", 45)),
+            scale_x=scale,
+            scale_y=scale,
+            translate_x=_range(shift if x is None else x),
+            translate_y=_range(shift if y is None else y),
+            **_warping(entry),
+        )
+    ]
+
+
+def _normalize(entry: Entry) -> Ops:
+    entry.only("normalization", "standard")
+    top = entry.get("max_pixel_value", 255.0)
+    given = entry.get("mean", (0.485, 0.456, 0.406)), entry.get("std", (0.229, 0.224, 0.225))
+    mean, std = ([value * top for value in assembly.per_channel(values)] for values in given)
+    return [assembly.normalize(mean, std)]
+
+
+def _to_float(entry: Entry) -> Ops:
+    top = entry.get("max_value", None)
+    return [T.ToDtype("float32", scale=True) if top is None else T.Rescale(1 / top)]
+
+
+def _to_tensor(entry: Entry) -> Ops:
+    entry.only("transpose_mask", False)
+    return [T.ToImage()]
+
+
+def _to_gray(entry: Entry) -> Ops:
+    entry.only("method", "weighted_average")
+    return [
+        T.ConvertColor("rgb2gray"),
+        *entry.choose("num_output_channels", {1: [], 3: [T.RGB()]}, 3),
+    ]
+
+
+def _brightness_contrast(entry: Entry) -> Ops:
+    entry.only("brightness_by_max", True)
+    entry.only("ensure_safe_range", False)
+    limits = (_range(entry.get(f"{key}_limit", 0.2)) for key in ("brightness", "contrast"))
+    return [T.RandomBrightnessContrast(*limits)]
+
+
+def _gamma(entry: Entry) -> Ops:
+    return [
+        T.RandomGamma([limit / 100 for limit in _range(entry.get("gamma_limit", (80, 120)), low=1)])
+    ]
+
+
+def _hsv(entry: Entry) -> Ops:
+    limits = {"hue": 20, "sat": 30, "val": 20}
+    return [
+        T.RandomHsvShift(*(_range(entry.get(f"{k}_shift_limit", n)) for k, n in limits.items()))
+    ]
+
+
+def _jitter(entry: Entry) -> Ops:
+    amounts = [entry.get(key, 0.2) for key in ("brightness", "contrast", "saturation")]
+    return [T.ColorJitter(*amounts, hue=entry.get("hue", 0.5))]  # type: ignore[misc]
+
+
+def _solarize(entry: Entry) -> Ops:
+    low, high = (share * 255 for share in _range(entry.get("threshold_range", (0.5, 0.5))))
+    # Each byte's chance is the length of the thresholds that it is the first to reach.
+    levels = range(math.ceil(low), math.ceil(high) + 1)
+    chances = [min(high, level) - max(low, level - 1) for level in levels]
+    return _any_of([T.Solarize(level) for level in levels], chances)
+
+
+def _posterize(entry: Entry) -> Ops:
+    low, high = _fixed_or_range(entry.get("num_bits", 4))
+    if isinstance(low, Sequence):
+        raise entry.error("num_bits for each channel cannot be carried over; one range can")
+    return [T.Posterize(low) if low == high else T.RandomPosterize((low, high), p=1)]
+
+
+def _clahe(entry: Entry) -> Ops:
+    across, down = entry.get("tile_grid_size", (8, 8))
+    return [T.CLAHE(_range(entry.get("clip_limit", 4.0), low=1), (down, across))]
+
+
+def _odd_sizes(entry: Entry) -> int | tuple[int, int]:
+    low, high = (max(size | 1, 3) for size in _range(entry.get("blur_limit", 7), low=3))
+    return low if low == high else (low, high)
+
+
+def _gaussian_blur(entry: Entry) -> Ops:
+    sigma = _range(entry.get("sigma_limit", (0.5, 3.0)), low=0)
+    low, high = _range(entry.get("blur_limit", 0), low=0)
+    # A size of 0 follows from sigma. The widest will do, as the further weights are next to none.
+    sizes = Counter((size or 2 * int(3.5 * sigma[1])) | 1 for size in range(low, high + 1))
+    sigma = max(sigma[0], 1e-3), max(sigma[1], 1e-3)
+    return _any_of([T.GaussianBlur(size, sigma) for size in sizes], list(sizes.values()))
+
+
+def _noise(entry: Entry) -> Ops:
+    entry.only("per_channel", True)
+    entry.only("noise_scale_factor", 1)
+    mean, sigma = _range(entry.get("mean_range", 0)), _range(entry.get("std_range", (0.2, 0.44)))
+    if mean[0] != mean[1] or sigma[0] != sigma[1]:
+        raise entry.error("mean_range and std_range can be carried over only with equal ends")
+    return [T.GaussianNoise(mean[0], sigma[0])]
+
+
+def _compression(entry: Entry) -> Ops:
+    entry.only("compression_type", "jpeg")
+    return [T.JPEG(entry.get("quality_range", (99, 100)))]
+
+
+def _dropout(entry: Entry) -> Ops:
+    entry.only("fill_mask", None)
+    height, width = (entry.get(f"hole_{side}_range", (0.1, 0.2)) for side in ("height", "width"))
+    count, fill = entry.get("num_holes_range", (1, 2)), entry.get("fill", 0)
+    return [
+        T.CoarseDropout(
+            count, height, width, unit="pixel" if height[1] >= 1 else "share", fill=fill
+        )
+    ]
+
+
+# Without a `p`, these always run.
+USUALLY_ON: dict[str, Callable[[Entry], Ops]] = {
+    "CenterCrop": partial(_padded_crop, crop=partial(T.CenterCrop, rounding="floor")),
+    "Crop": _crop,
+    "D4": lambda entry: [T.RandomRotate90(), T.RandomHorizontalFlip()],
+    "LongestMaxSize": partial(_max_size, cover=False),
+    "NoOp": lambda entry: [],
+    "Normalize": _normalize,
+    "Pad": lambda entry: [T.Pad(entry.get("padding", 0), **_border(entry))],
+    "PadIfNeeded": _pad_if_needed,
+    "RandomCrop": partial(_padded_crop, crop=T.RandomCrop),
+    "RandomResizedCrop": _random_resized_crop,
+    "RandomRotate90": lambda entry: [T.RandomRotate90()],
+    "Resize": lambda entry: [T.Resize((entry["height"], entry["width"]), **_resizing(entry))],
+    "SmallestMaxSize": partial(_max_size, cover=True),
+    "SquareSymmetry": lambda entry: [T.RandomRotate90(), T.RandomHorizontalFlip()],
+    "ToFloat": _to_float,
+    "ToRGB": lambda entry: [entry.choose("num_output_channels", {3: T.RGB()}, 3)],
+    "ToTensorV2": _to_tensor,
+}
+# The rest run half the time.
+TRANSFORMS: dict[str, Callable[[Entry], Ops]] = {
+    **USUALLY_ON,
+    "Affine": _affine,
+    "Blur": lambda entry: [T.BoxBlur(_odd_sizes(entry))],
+    "CLAHE": _clahe,
+    "ChannelShuffle": lambda entry: [T.RandomChannelPermutation()],
+    "CoarseDropout": _dropout,
+    "ColorJitter": _jitter,
+    "GaussNoise": _noise,
+    "GaussianBlur": _gaussian_blur,
+    "HorizontalFlip": lambda entry: [T.HorizontalFlip()],
+    "HueSaturationValue": _hsv,
+    "ImageCompression": _compression,
+    "InvertImg": lambda entry: [T.Invert()],
+    "MedianBlur": lambda entry: [T.MedianBlur(_odd_sizes(entry))],
+    "Posterize": _posterize,
+    "RandomBrightnessContrast": _brightness_contrast,
+    "RandomGamma": _gamma,
+    "Rotate": _rotate,
+    "ShiftScaleRotate": _shift_scale_rotate,
+    "Solarize": _solarize,
+    "ToGray": _to_gray,
+    "Transpose": lambda entry: [T.Rotate(90, expand=True), T.VerticalFlip()],
+    "VerticalFlip": lambda entry: [T.VerticalFlip()],
+}

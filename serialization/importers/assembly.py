@@ -1,0 +1,69 @@
+"""What the importers of presets share: making a pipeline of the ops that they translated."""
+
+import inspect
+import warnings
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from pixelmill import transforms as T
+from pixelmill.transforms.errors import FormatError
+from pixelmill.transforms.levels import WAIVER
+from pixelmill.transforms.moves import PassOrder
+
+
+def assemble(ops: Sequence[T.Operation], **options: Any) -> T.Pipeline:
+    """Return the pipeline of `ops`. If its value ranges look wrong, warn and keep it as it is."""
+    try:
+        waived = T.Pipeline(ops, check_ranges=False, **options)
+    except (T.ParameterError, T.SpecError) as error:
+        raise FormatError(f"the translated steps cannot work together: {error}") from None
+    try:
+        checked = T.Pipeline(ops, **options)
+        if ops and isinstance(ops[0], T.Decode):
+            checked.infer(T.Spec(None, "encoded"))
+    except T.SpecError as error:
+        if WAIVER in str(error):
+            cause = str(error).replace(WAIVER, "").strip()
+            warn(f"Imported with check_ranges=False, though this looks like a mistake: {cause}")
+            return waived
+    # Any other misfit with files is no fault: the source may have been meant for other arrays.
+    return T.Pipeline(ops, **options)
+
+
+def warn(text: str) -> None:
+    """Warn at the line that called pixelmill."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pixelmill."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)
+
+
+def one_op(ops: Sequence[T.Operation]) -> T.Operation:
+    """Return a list of ops as one."""
+    return ops[0] if len(ops) == 1 else T.Pipeline(ops)
+
+
+def per_channel(values: Any) -> list[float]:
+    """Return one number, or a list, array or tensor of them, as a list."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    return list(values) if isinstance(values, list | tuple) else [values]
+
+
+def normalize(mean: Any, std: Any, *, is_hwc: bool = True) -> T.Normalize:
+    """Return `Normalize` for any mean and std. Other libraries let either be one number."""
+    mean, std = per_channel(mean), per_channel(std)
+    mean, std = (v * max(len(mean), len(std)) if len(v) == 1 else v for v in (mean, std))
+    return T.Normalize(mean, std, is_hwc, bounded=all(0 <= v <= 255 for v in (*mean, *std)))
+
+
+def decode(channels: int, *, exif: bool, background: int | None = None) -> T.Decode:
+    """Return the `Decode` for a model that takes so many channels."""
+    if channels not in (1, 3):
+        return T.Decode("unchanged", exif=exif)
+    return T.Decode("rgb" if channels == 3 else "gray", exif=exif, background=background)
+
+
+def pillow_pass_order() -> PassOrder:
+    """Return the order of the installed Pillow, since the source library resizes through that."""
+    return "auto" if int(version("pillow").partition(".")[0]) >= 13 else "across"

@@ -1,0 +1,116 @@
+"""Finds a published model's preprocessing settings, in a folder or on the Hugging Face Hub."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pixelmill import transforms as T
+from pixelmill.serialization.importers import huggingface, timm
+from pixelmill.transforms.errors import FormatError, brief
+from pixelmill.transforms.extras import require
+
+_MODEL, _PROCESSOR, _BUNDLE = "config.json", "preprocessor_config.json", "processor_config.json"
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+def from_pretrained(
+    folder_or_hub_name: str | os.PathLike[str],
+    *,
+    revision: str | None = None,
+    exif: bool = False,
+    test_size: bool = False,
+) -> T.Pipeline:
+    """Return the preprocessing of a Hugging Face or timm model, from a file's bytes to CHW floats.
+
+    It takes the model's folder, a config file in one, or a name on the Hub, which needs the `hub`
+    extra and may have a `revision`. Like those libraries it keeps an image's stored orientation,
+    unless `exif=True`. `test_size=True` chooses timm's `test_input_size` and `test_crop_pct`.
+    """
+    if not isinstance(folder_or_hub_name, str | os.PathLike):
+        raise FormatError(
+            "from_pretrained takes a folder, or a name such as 'timm/resnet18.a1_in1k'; "
+            f"got {brief(folder_or_hub_name)}"
+        )
+    source = os.fspath(folder_or_hub_name)
+    path = Path(source).expanduser()
+    try:
+        if source and path.exists():
+            if revision is not None:
+                raise FormatError("a revision is for names on the Hub, and this is a local path")
+            folder = path if path.is_dir() else path.parent
+            chosen = None if path.is_dir() or path.name == _MODEL else path.name
+            return _from_files(lambda name: folder / name, chosen, exif, test_size)
+        if not (isinstance(folder_or_hub_name, str) and _HUB_NAME.fullmatch(source)):
+            raise FormatError("there is no such folder")
+        return _from_files(lambda name: _download(source, name, revision), None, exif, test_size)
+    except FormatError as error:
+        raise FormatError(f"{source}: {error}") from error.__cause__
+
+
+def recognises(document: Any) -> bool:
+    """Say whether a parsed file holds a Hugging Face processor's settings, or a timm model's."""
+    keys = (*huggingface.NAME_KEYS, "image_processor", "image_mean", "do_resize")
+    return isinstance(document, Mapping) and (
+        timm.recognises(document) or any(key in document for key in keys)
+    )
+
+
+def from_config(document: Any) -> T.Pipeline:
+    """Return the pipeline for a parsed preprocessor_config.json, or timm's config.json."""
+    if not recognises(document):
+        raise FormatError(f"expected a {_PROCESSOR}, or timm's {_MODEL}; got {brief(document)}")
+    return _translate(document, {}, "", exif=False, test_size=False)
+
+
+def _from_files(
+    find: Callable[[str], Path | None], chosen: str | None, exif: bool, test_size: bool
+) -> T.Pipeline:
+    model = _read(find(_MODEL)) or {}
+    if chosen is None and timm.recognises(model):
+        return _translate(model, model, _MODEL, exif=exif, test_size=test_size)
+    for name in [chosen] if chosen else [_BUNDLE, _PROCESSOR]:
+        config = _read(find(name))
+        if config is not None and (name != _BUNDLE or "image_processor" in config):
+            return _translate(config, model, name, exif=exif, test_size=test_size)
+    raise FormatError(f"found no {_PROCESSOR}, and no {_MODEL} with timm's pretrained_cfg")
+
+
+def _translate(
+    config: Mapping[str, Any], model: Mapping[str, Any], place: str, *, exif: bool, test_size: bool
+) -> T.Pipeline:
+    if timm.recognises(config):
+        return timm.translate(config, place, exif=exif, test_size=test_size)
+    if test_size:
+        raise FormatError("test_size=True is for timm's models; this one has a single size")
+    return huggingface.translate(config.get("image_processor", config), model, place, exif=exif)
+
+
+def _read(path: Path | None) -> dict[str, Any] | None:
+    """Return the object in a JSON file, or None if there is no such file."""
+    if path is None or not path.is_file():
+        return None
+    try:
+        # Not orjson: Python wrote these files, and a model's config may hold Infinity.
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path.name} is not valid JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise FormatError(f"{path.name} must hold an object; got {brief(document)}")
+    return document
+
+
+def _download(model: str, name: str, revision: str | None) -> Path | None:
+    hub = require("huggingface_hub", "hub", f"{model!r} is no folder, and a name on the Hub")
+    try:
+        return Path(hub.hf_hub_download(model, name, revision=revision))
+    except Exception as error:  # the client's errors have no base in common
+        # Offline, a file that the model lacks looks like one that cannot be reached. Every model
+        # has a config.json, so that one tells the two apart.
+        if isinstance(error, hub.errors.EntryNotFoundError) and name != _MODEL:
+            return None
+        raise FormatError(
+            f"there is no such folder, and the Hub did not give its {name}: {error}"
+        ) from error

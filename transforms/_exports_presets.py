@@ -1,0 +1,25 @@
+"""Exports."""
+
+from pixelmill.transforms.ops.degrade import (
+    BoxBlur,
+    CoarseDropout,
+    RandomBrightnessContrast,
+    RandomGamma,
+    RandomHsvShift,
+)
+from pixelmill.transforms.ops.intake import DecodeIfNeeded, ToImage
+from pixelmill.transforms.ops.points import WithPointList
+from pixelmill.transforms.ops.stretch import RandomAffineXY, ResizeToFit
+
+__all__ = [
+    "BoxBlur",
+    "CoarseDropout",
+    "DecodeIfNeeded",
+    "RandomAffineXY",
+    "RandomBrightnessContrast",
+    "RandomGamma",
+    "RandomHsvShift",
+    "ResizeToFit",
+    "ToImage",
+    "WithPointList",
+]

@@ -1,0 +1,117 @@
+"""Keypoints that come as a plain list, and belong to no instance."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from pixelmill.transforms import annotations, coordinates
+from pixelmill.transforms.bases.choice import Container, on_behalf
+from pixelmill.transforms.errors import SpecError, brief
+from pixelmill.transforms.moves import Scale
+from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import Array
+
+_POINTS = "keypoints"
+
+
+@register("WithPointList")
+class WithPointList(Container):
+    """Run `transform`, and move a `keypoints` column of shape (K, 2) as Albumentations does.
+
+    A row starts with x and y, in `order`, and any further numbers are kept. They are pixel indices,
+    which a resize multiplies by its factor. With `drop_outside`, a point that leaves the image is
+    removed, along with its entry in each column of `labels`. The usual (N, K, 3) keypoints move
+    as they do without this op.
+    """
+
+    transform: Operation
+    _: KW_ONLY
+    order: Literal["xy", "yx"] = "xy"
+    drop_outside: bool = True
+    labels: Sequence[str] = ()
+
+    def validate(self) -> None:
+        if self.transform._per_batch or self.transform._several:
+            self._refuse("transform", "an op that makes one image of one image")
+        super().validate()
+
+    @property
+    def is_random(self) -> bool:
+        return self.transform.is_random
+
+    @property
+    def _lazy(self) -> bool:  # type: ignore[override]
+        return all(step.op._lazy for step in self._runners[0]._steps)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return self._infer_columns(Schema.of(spec)).columns["image"]
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        points = schema.columns.get(_POINTS)
+        held = []
+        if points and len(points.shape or ()) != 3:
+            held = [name for name in (_POINTS, *self.labels) if name in schema.columns]
+        others = {name: spec for name, spec in schema.columns.items() if name not in held}
+        with on_behalf():
+            after = self.transform._flow(replace(schema, columns=others))
+        for name in held:
+            spec = schema.columns[name]
+            spec = spec.replace(shape=spec.shape and (None, *spec.shape[1:]), range=None)
+            after = after.update({name: spec.replace(dtype="float32") if name == _POINTS else spec})
+        return after
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        key, columns = rng.bits() if self.is_random else 0, sample.columns
+        points = annotations.as_array(_POINTS, columns[_POINTS]) if _POINTS in columns else None
+        if points is None or points.ndim == 3:
+            self._runners[0]._run(sample, key)
+            return
+        points = self._checked(points, columns)
+        order = list(columns)
+        held = {name: columns.pop(name) for name in (_POINTS, *self.labels)}
+        outer, sample.history = sample.history, []
+        self._runners[0]._run(sample, key)
+        steps, sample.history = sample.history, outer
+        if outer is not None:
+            outer += steps
+        rows = np.flatnonzero(self._move(points, steps))
+        for name in self.labels:
+            value = held[name]
+            held[name] = (
+                [value[n] for n in rows] if isinstance(value, list | tuple) else value[rows]
+            )
+        held |= sample.columns | {_POINTS: points[rows].astype(np.float32)}
+        sample.columns = {name: held[name] for name in (*order, *held) if name in held}
+
+    def _checked(self, points: Array, columns: dict[str, Any]) -> Array:
+        points = points.reshape(0, 2) if points.shape == (0,) else points
+        if points.ndim != 2 or points.shape[1] < 2:
+            raise SpecError(f"{_POINTS!r} must have a row for each point; got shape {points.shape}")
+        for name in self.labels:
+            value = columns.get(name)
+            shape = (len(value),) if isinstance(value, list | tuple) else np.shape(value)
+            if shape[:1] != (len(points),):
+                raise SpecError(
+                    f"{name!r} must have one entry for each of the {len(points)} keypoints; "
+                    f"got {brief(value)}"
+                )
+        return points.astype(np.float64)
+
+    def _move(self, points: Array, steps: list[Any]) -> Array:
+        """Move the points in place, and return which of them stay."""
+        places = points[:, :2] if self.order == "xy" else points[:, 1::-1]
+        stay = np.ones(len(points), bool)
+        for step in steps:
+            for move, before, after in step.each() if isinstance(step, coordinates.Moved) else ():
+                centre = 0 if isinstance(move, Scale) else 0.5
+                places[...] = coordinates.move_points(places + centre, move, *before) - centre
+                if self.drop_outside:
+                    # The slack keeps a point on the first row from being lost to rounding.
+                    stay &= ((places > -1e-6) & (places < after[::-1])).all(1)
+        return stay

@@ -19,6 +19,7 @@ from pixelmill.transforms.ops.arrays import (
     Unique,
 )
 from pixelmill.transforms.ops.containers import (
+    ByChannels,
     RandomApply,
     RandomChoice,
     RandomOrder,
@@ -29,6 +30,7 @@ from pixelmill.transforms.ops.containers import (
 from pixelmill.transforms.ops.labels import ExtractFeatures, OneHot
 from pixelmill.transforms.ops.mixing import CutMix, MixUp
 from pixelmill.transforms.ops.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from pixelmill.transforms.ops.shapes import Reshape, Unstack
 from pixelmill.transforms.ops.timm_policy import TimmRandAugment
 from pixelmill.transforms.spec import broadcast_shapes
 
@@ -38,6 +40,7 @@ __all__ = [
     "AugMix",
     "AutoAugment",
     "BatchOp",
+    "ByChannels",
     "Concatenate",
     "CutMix",
     "Divide",
@@ -55,12 +58,14 @@ __all__ = [
     "RandomChoice",
     "RandomOrder",
     "RandomSelectSubpolicy",
+    "Reshape",
     "Slice",
     "Subtract",
     "TimmRandAugment",
     "TrivialAugmentWide",
     "UniformAugment",
     "Unique",
+    "Unstack",
     "Views",
     "broadcast_shapes",
 ]

@@ -51,7 +51,8 @@ class ConvertBoundingBoxFormat(Operation):
     """Write the boxes in `format`: in pixels or, if `normalized`, as shares of the image's sides.
 
     Other ops take "xyxy" in pixels. To bring in boxes of another kind, start with this op and say
-    what they are in `old_format` and `old_normalized`. A sample without boxes passes through.
+    what they are in `old_format` and `old_normalized`. A sample without boxes passes through,
+    and so does one without the column that `if_column` names.
     """
 
     format: Order
@@ -59,6 +60,7 @@ class ConvertBoundingBoxFormat(Operation):
     normalized: bool = False
     old_format: Order | None = None
     old_normalized: bool = False
+    if_column: str | None = None
 
     def output_spec(self, spec: Spec) -> Spec:
         return spec
@@ -75,6 +77,8 @@ class ConvertBoundingBoxFormat(Operation):
         return old, BoxFormat(self.format, self.normalized)
 
     def _infer_columns(self, schema: Schema) -> Schema:
+        if self.if_column and self.if_column not in schema.columns:
+            return schema
         old, new = self._formats(schema.roles)
         if old.normalized != new.normalized:
             annotation_specs.frame(schema, schema.roles.framing(schema.columns)[0])
@@ -83,6 +87,8 @@ class ConvertBoundingBoxFormat(Operation):
         return replace(schema.update(boxes), roles=schema.roles.vary(box_format=new))
 
     def _run(self, sample: Sample, rng: Rng) -> None:
+        if self.if_column and self.if_column not in sample.columns:
+            return
         old, new = self._formats(sample.roles)
         size = annotations.frame(sample)[1:] if old.normalized != new.normalized else None
         change = Converted(old, new, size)

@@ -1,14 +1,17 @@
 """Saturation, hue, and the random mixes of them with brightness and contrast."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
 from typing import Annotated
 
 import numpy as np
 
 from pixelmill.transforms import hsv, kernels
+from pixelmill.transforms.bases.blending import Blending, blend
 from pixelmill.transforms.bases.image import ImageOp, drawn, map_frames, map_measured
 from pixelmill.transforms.bases.value import map_values
-from pixelmill.transforms.levels import as_floats, blend, clipped, grey, pick_channels, white
+from pixelmill.transforms.levels import as_floats, clipped, grey, pick_channels, white
+from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.contrast import contrast_curve
 from pixelmill.transforms.params import Between, Interval, NonNegative, Probability
@@ -19,79 +22,94 @@ Turn = Annotated[float, Between(-0.5, 0.5)]
 Jitter = NonNegative | Interval[NonNegative] | None
 
 
-def _saturate(image: Array, factor: float) -> Array:
+def _saturate(image: Array, factor: float, arithmetic: Arithmetic) -> Array:
     if image.shape[2] == 1:
         return image
-    if image.dtype != np.uint8:
-        return blend(grey(image), image, factor)
+    if image.dtype != np.uint8 or arithmetic == "opencv":
+        return blend(grey(image, opencv=True), image, factor, arithmetic)
     out = np.empty_like(image)
     kernels.color.saturate(image.ravel(), factor, out.ravel())
     return out
 
 
-def _turn_hue(image: Array, turn: float) -> Array:
+def _turn_hue(image: Array, turn: float, arithmetic: Arithmetic) -> Array:
     if image.shape[2] == 1:
         return image
     if image.dtype == np.uint8:
         out = np.empty_like(image)
-        kernels.color.turn_hue(image.ravel(), int(turn * 255), out.ravel())
+        loops = kernels.opencv_hue if arithmetic == "opencv" else kernels.color
+        loops.turn_hue(image.ravel(), int(turn * 255), out.ravel())
         return out
     colours = hsv.from_rgb(as_floats(image) / white(image.dtype))
     colours[..., 0] += turn
     values = hsv.to_rgb(colours) * white(image.dtype)
+    if image.dtype.kind == "f" and arithmetic == "opencv":
+        return values.astype(image.dtype, copy=False)
     return clipped(values if image.dtype.kind == "f" else np.rint(values), image)
 
 
-_ADJUST: dict[str, Callable[[View, float], None]] = {
-    "brightness": lambda view, by: map_values(view, lambda values: blend(0, values, by)),
-    "contrast": lambda view, by: map_measured(view, lambda image: contrast_curve(image, by)),
-    "saturation": lambda view, by: map_frames(view, lambda image: _saturate(image, by)),
-    "hue": lambda view, by: map_frames(view, lambda image: _turn_hue(image, by)),
+_ADJUST: dict[str, Callable[[View, float, Arithmetic], None]] = {
+    "brightness": lambda view, *by: map_values(view, lambda values: blend(0, values, *by)),
+    "contrast": lambda view, *by: map_measured(view, lambda image: contrast_curve(image, *by)),
+    "saturation": lambda view, *by: map_frames(view, lambda image: _saturate(image, *by)),
+    "hue": lambda view, *by: map_frames(view, lambda image: _turn_hue(image, *by)),
 }
 
 
 @register("AdjustSaturation")
-class AdjustSaturation(ImageOp):
-    """Blend each pixel with its grey: a `saturation_factor` of 0 gives grey, and 1 the image."""
+class AdjustSaturation(Blending, ImageOp):
+    """Blend each pixel with its grey: a `saturation_factor` of 0 gives grey, and 1 the image.
+
+    `arithmetic` is as for `AdjustBrightness`.
+    """
 
     _channels = (1, 3)
 
     saturation_factor: NonNegative
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return _saturate(image, self.saturation_factor)
+        return _saturate(image, self.saturation_factor, self.arithmetic)
 
 
 @register("AdjustHue")
-class AdjustHue(ImageOp):
-    """Turn each colour round the colour wheel by `hue_factor` of a turn, from -0.5 to 0.5."""
+class AdjustHue(Blending, ImageOp):
+    """Turn each colour round the colour wheel by `hue_factor` of a turn, from -0.5 to 0.5.
+
+    `arithmetic` says whose HSV bytes go through: Pillow's, or the full range of OpenCV's.
+    """
 
     _channels = (1, 3)
 
     hue_factor: Turn
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return _turn_hue(image, self.hue_factor)
+        return _turn_hue(image, self.hue_factor, self.arithmetic)
 
 
 @register("RandomColor")
-class RandomColor(ImageOp):
+class RandomColor(Blending, ImageOp):
     """Adjust the saturation by a factor drawn from the range `degrees`."""
 
     _channels = (1, 3)
 
     degrees: Interval[NonNegative] = (0.1, 1.9)
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return _saturate(image, drawn(self.degrees, rng))
+        return _saturate(image, drawn(self.degrees, rng), self.arithmetic)
 
 
 @register("ColorJitter")
-class ColorJitter(ImageOp):
+class ColorJitter(Blending, ImageOp):
     """Adjust brightness, contrast, saturation and hue by random amounts, in a random order.
 
     A pair is the range to draw from. A number `x` means the factors from `max(0, 1 - x)` to
-    `1 + x`, and for `hue` the turns from `-x` to `x`.
+    `1 + x`, and for `hue` the turns from `-x` to `x`. `arithmetic` is as for each adjustment.
     """
 
     _channels = (1, 3)
@@ -102,6 +120,8 @@ class ColorJitter(ImageOp):
     contrast: Jitter = None
     saturation: Jitter = None
     hue: Annotated[float, Between(0, 0.5)] | Interval[Turn] | None = None
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
 
     def draw(self, rng: Rng) -> list[tuple[str, float]]:
         """Return each adjustment's name and amount, in the order in which to make them."""
@@ -116,7 +136,7 @@ class ColorJitter(ImageOp):
 
     def _change(self, view: View, rng: Rng) -> None:
         for name, amount in self.draw(rng):
-            _ADJUST[name](view, amount)
+            _ADJUST[name](view, amount, self.arithmetic)
 
 
 @register("RandomPhotometricDistort")
@@ -144,7 +164,7 @@ class RandomPhotometricDistort(ImageOp):
 
     def _change(self, view: View, rng: Rng) -> None:
         for name, amount in self.draw(rng):
-            _ADJUST[name](view, amount)
+            _ADJUST[name](view, amount, "pillow")
         if rng.random() < self.p:
             order = rng.order(view.channels)
             map_frames(view, lambda image: pick_channels(image, order))

@@ -14,6 +14,7 @@ from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.sample import Sample, is_pillow
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View
 
 
@@ -121,6 +122,37 @@ def _orders(count: int) -> list[tuple[int, ...]]:
     """Return orders in which each op comes first and last, and each pair both ways round."""
     turns = [(*range(start, count), *range(start)) for start in range(count)]
     return turns + [turn[::-1] for turn in turns]
+
+
+@register("ByChannels")
+class ByChannels(Container):
+    """Run `gray` on an image of one channel, and `color` on any other."""
+
+    gray: Operation
+    color: Operation
+
+    def validate(self) -> None:
+        if any(op._per_batch or op._several for op in self._parts):
+            self._refuse("color", "like gray, an op that makes one image of one image")
+        super().validate()
+
+    @property
+    def is_random(self) -> bool:
+        return any(op.is_random for op in self._parts)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return self._infer_columns(Schema.of(spec)).columns["image"]
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        with on_behalf():
+            channels = schema.columns[schema.subjects()[0]].channels
+            if channels is None:
+                return self.gray._flow(schema).either(self.color._flow(schema))
+            return self._parts[channels > 1]._flow(schema)
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        channels = sample.view(sample.subjects()[0]).channels
+        self._runners[channels > 1]._run(sample, rng.bits() if self.is_random else 0)
 
 
 @register("Views")

@@ -7,8 +7,10 @@ from typing import Annotated
 import numpy as np
 
 from pixelmill.transforms import kernels
+from pixelmill.transforms.bases.blending import Blending, blend
 from pixelmill.transforms.bases.image import BYTES, ImageOp, Sometimes, map_measured
-from pixelmill.transforms.levels import blend, clipped, grey, white
+from pixelmill.transforms.levels import clipped, grey, white
+from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Count, NonNegative, Pair, Probability
 from pixelmill.transforms.rng import Rng
@@ -30,27 +32,32 @@ class _Measuring(ImageOp):
         map_measured(view, self._curve)
 
 
-def contrast_curve(image: Array, factor: float) -> Curve:
+def contrast_curve(image: Array, factor: float, arithmetic: Arithmetic) -> Curve:
     """Return the blend of each value with the image's mean grey."""
-    luma = grey(image)
+    luma = grey(image, opencv=arithmetic == "opencv")
     if luma.dtype == np.uint8:
         mean = kernels.color.total(luma.ravel()) / luma.size
     else:
         mean = float(luma.mean(dtype=np.float64))
     base = mean if image.dtype.kind == "f" else int(mean + 0.5)
-    return lambda values: blend(base, values, factor)
+    return lambda values: blend(base, values, factor, arithmetic)
 
 
 @register("AdjustContrast")
-class AdjustContrast(_Measuring):
-    """Blend with the image's mean grey: a `contrast_factor` of 0 gives that grey, 1 the image."""
+class AdjustContrast(Blending, _Measuring):
+    """Blend with the image's mean grey: a `contrast_factor` of 0 gives that grey, 1 the image.
+
+    `arithmetic` is as for `AdjustBrightness`.
+    """
 
     _channels = (1, 3)
 
     contrast_factor: NonNegative
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
 
     def _curve(self, image: Array) -> Curve:
-        return contrast_curve(image, self.contrast_factor)
+        return contrast_curve(image, self.contrast_factor, self.arithmetic)
 
 
 class _Stretching(_Measuring):
@@ -114,14 +121,26 @@ class RandomAutocontrast(Sometimes, _Stretching):
     ignore: Count | Sequence[Count] | None = None
 
 
+def _opencv_table(counts: Array) -> Array:
+    """Map each channel's lowest value to 0, and the others by their share of the rest."""
+    lowest = np.take_along_axis(counts, (counts > 0).argmax(1)[:, None], 1)
+    above = (counts.cumsum(1) - lowest).clip(0).astype(np.float32)
+    rest = above[:, -1:]
+    return np.where(rest, np.rint(above * (255 / rest.clip(1))), np.arange(256)).astype(np.uint8)
+
+
 @register("Equalize")
 class Equalize(_Measuring):
-    """Flatten the histogram of each channel of bytes, as Pillow does."""
+    """Flatten the histogram of each channel of bytes, as Pillow or OpenCV does."""
 
     _dtypes = BYTES
 
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
+
     def _curve(self, image: Array) -> Curve:
-        table = kernels.color.equalizer(kernels.color.histogram(image.reshape(-1, image.shape[2])))
+        counts = kernels.color.histogram(image.reshape(-1, image.shape[2]))
+        table = (_opencv_table if self.arithmetic == "opencv" else kernels.color.equalizer)(counts)
         return lambda values: table[np.arange(len(table)), values]
 
 

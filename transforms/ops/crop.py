@@ -90,14 +90,15 @@ class CenterCrop(SizedCrop):
     """Keep `size` pixels from the middle. A smaller image is padded with `fill`.
 
     An offset that ends in a half goes to the even number, or down with `rounding="floor"`. An odd
-    pixel of padding goes at the bottom and right, or top and left with `odd_padding="start"`.
+    pixel of padding goes at the bottom and right, or top and left with `odd_padding="start"`;
+    with "offset", padding is a negative offset, and is rounded as one.
     """
 
     size: Size
     _: KW_ONLY
     fill: Fill = 0
     rounding: Literal["round", "floor"] = "round"
-    odd_padding: Literal["end", "start"] = "end"
+    odd_padding: Literal["end", "start", "offset"] = "end"
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
         rows, columns = height_and_width(self.size)
@@ -105,7 +106,7 @@ class CenterCrop(SizedCrop):
         return [Window(top, left, rows, columns, self.fill)]
 
     def _offset(self, spare: int) -> int:
-        if spare < 0:
+        if spare < 0 and self.odd_padding != "offset":
             return spare // 2 if self.odd_padding == "start" else -(-spare // 2)
         return spare // 2 if self.rounding == "floor" else round(spare / 2)
 

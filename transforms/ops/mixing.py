@@ -11,7 +11,7 @@ from pixelmill.transforms.bases.batch import BatchOp
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.labels import one_hot
-from pixelmill.transforms.params import Positive, PositiveInt
+from pixelmill.transforms.params import Positive, PositiveInt, Probability
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample, finish, spec_of
 from pixelmill.transforms.schema import Schema
@@ -135,13 +135,16 @@ class CutMix(Mixing):
     """Paste into each image of a batch a random box of the one before it.
 
     Labels are mixed as in `MixUp`, by the area of the box. `is_hwc` states the layout of a bare
-    array; a layout that the chain knows wins.
+    array; a layout that the chain knows wins. A batch is mixed with probability `p`.
     """
 
     _: KW_ONLY
     is_hwc: bool = True
+    p: Probability = 1.0
 
     def draw(self, height: int, width: int, rng: Rng) -> Mix:
+        if self.p < 1 and rng.random() >= self.p:
+            return Mix(1.0, (0, 0, 0, 0))
         reach = math.sqrt(1 - rng.beta(self.alpha, self.alpha)) / 2
         y, x = rng.integers(height), rng.integers(width)
         top, bottom = max(y - int(reach * height), 0), min(y + int(reach * height), height)

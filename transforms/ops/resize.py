@@ -14,7 +14,7 @@ from pixelmill.transforms.params import Fill, Interval, Positive, PositiveInt, S
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import TensorOp
 
-Rounding = Literal["floor", "round", "float32", "round-short"]
+Rounding = Literal["floor", "round", "float32", "float64", "round-short"]
 
 
 class Resizing(GeometricOp):
@@ -49,8 +49,9 @@ class Resize(Resizing):
     The other fields give other libraries' results. `pass_order="across"` resamples along rows
     first, as Pillow did until version 12. `arithmetic="opencv"` is `cv2.resize`, from the `opencv`
     extra: "box" is its area filter, and no other antialiases. `rounding` makes a whole number of
-    the side that follows from the aspect ratio: "floor", "round", "float32" (floor of a float32
-    product), or "round-short" (floor, but a short side under `max_size` is rounded, as for DETR).
+    the side that follows from the aspect ratio: "floor", "round", "float32" or "float64" (floor,
+    with the ratio first rounded to that dtype), or "round-short" (floor, but a short side under
+    `max_size` is rounded, as for DETR).
     """
 
     size: Size | None
@@ -100,7 +101,10 @@ def _fitted(
         if round(exact) != short:
             short, long = round(exact), int(exact * long / short)
     else:
-        if size is not None:
+        if size is not None and rounding == "float64" and size != short:
+            ratio = width / height
+            short, long = size, int(size / ratio if width < height else size * ratio)
+        elif size is not None:
             short, long = size, _follow(long, short, size, rounding)
         if limit and (size is None or long > limit):
             short, long = _follow(short, long, limit, rounding), limit

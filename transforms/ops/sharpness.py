@@ -1,39 +1,48 @@
 """Sharpness, as Pillow's `ImageEnhance` defines it."""
 
+from dataclasses import KW_ONLY
+
 import numpy as np
 
 from pixelmill.transforms import kernels
+from pixelmill.transforms.bases.blending import Blending, blend
 from pixelmill.transforms.bases.image import ImageOp, Sometimes, drawn
-from pixelmill.transforms.levels import as_floats, blend, rounded
+from pixelmill.transforms.levels import as_floats, rounded
+from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Interval, NonNegative, Probability
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array
 
 
-def _sharpen(image: Array, factor: float) -> Array:
+def _sharpen(image: Array, factor: float, arithmetic: Arithmetic) -> Array:
     height, width, channels = image.shape
     out = image.copy()
     if height < 3 or width < 3:
         return out
-    if image.dtype == np.uint8:
+    if image.dtype == np.uint8 and arithmetic == "pillow":
         kernels.color.sharpen(image.reshape(height, -1), channels, factor, out.reshape(height, -1))
         return out
     values = as_floats(image)
     sums = values[:-2] + values[1:-1] + values[2:]
     smooth = (sums[:, :-2] + sums[:, 1:-1] + sums[:, 2:] + 4 * values[1:-1, 1:-1]) / 13
     out[1:-1, 1:-1] = rounded(smooth, image.dtype)
-    return blend(out, image, factor)
+    return blend(out, image, factor, arithmetic)
 
 
 @register("AdjustSharpness")
-class AdjustSharpness(ImageOp):
-    """Blend with a smoothed copy: a `sharpness_factor` of 0 gives it, 1 the image, 2 sharpens."""
+class AdjustSharpness(Blending, ImageOp):
+    """Blend with a smoothed copy: a `sharpness_factor` of 0 gives it, 1 the image, 2 sharpens.
+
+    `arithmetic` is as for `AdjustBrightness`.
+    """
 
     sharpness_factor: NonNegative
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return _sharpen(image, self.sharpness_factor)
+        return _sharpen(image, self.sharpness_factor, self.arithmetic)
 
 
 @register("RandomAdjustSharpness")
@@ -44,10 +53,12 @@ class RandomAdjustSharpness(Sometimes, AdjustSharpness):
 
 
 @register("RandomSharpness")
-class RandomSharpness(ImageOp):
+class RandomSharpness(Blending, ImageOp):
     """Adjust the sharpness by a factor drawn from the range `degrees`."""
 
     degrees: Interval[NonNegative] = (0.1, 1.9)
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return _sharpen(image, drawn(self.degrees, rng))
+        return _sharpen(image, drawn(self.degrees, rng), self.arithmetic)

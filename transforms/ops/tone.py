@@ -1,14 +1,17 @@
 """Tone curves: each value changes on its own, so on bytes a chain of these is one table."""
 
 import math
-from typing import Annotated, Any
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
+from pixelmill.transforms.bases.blending import Blending, blend
 from pixelmill.transforms.bases.image import FLOATS, Sometimes, ToneOp
 from pixelmill.transforms.bases.value import QuickValueOp
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.levels import WAIVER, as_floats, blend, clipped, white, white_in
+from pixelmill.transforms.levels import WAIVER, as_floats, clipped, white, white_in
+from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Interval, NonNegative, Probability
 from pixelmill.transforms.rng import Rng
@@ -26,26 +29,37 @@ _LIGHTS = (
 
 
 @register("AdjustBrightness")
-class AdjustBrightness(ToneOp):
-    """Multiply by `brightness_factor`: 0 gives black, and 1 the image itself."""
+class AdjustBrightness(Blending, ToneOp):
+    """Multiply by `brightness_factor`: 0 gives black, and 1 the image itself.
+
+    With `arithmetic="opencv"` whole numbers are rounded, not truncated, and floats are not clipped.
+    """
 
     brightness_factor: NonNegative
+    _: KW_ONLY
+    arithmetic: Arithmetic = "pillow"
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return blend(0, image, self.brightness_factor)
+        return blend(0, image, self.brightness_factor, self.arithmetic)
 
 
 @register("AdjustGamma")
 class AdjustGamma(ToneOp):
-    """Compute `gain * x ** gamma`, with white as 1. A `gamma` above 1 darkens the shadows."""
+    """Compute `gain * x ** gamma`, with white as 1. A `gamma` above 1 darkens the shadows.
+
+    With `float_gain="before"`, floats get `(gain * x) ** gamma`.
+    """
 
     gamma: NonNegative
     gain: NonNegative = 1.0
+    _: KW_ONLY
+    float_gain: Literal["after", "before"] = "after"
 
     def apply(self, image: Array, rng: Rng) -> Array:
         top = white(image.dtype)
         if image.dtype.kind == "f":
-            return clipped(self.gain * np.maximum(as_floats(image), 0) ** self.gamma, image)
+            gain = self.gain if self.float_gain == "after" else np.power(self.gain, self.gamma)
+            return clipped(float(gain) * np.maximum(as_floats(image), 0) ** self.gamma, image)
         return clipped((top + 1 - 1e-3) * self.gain * (image / top) ** self.gamma, image)
 
 
@@ -103,9 +117,16 @@ class Solarize(ToneOp):
     """Invert the values at or above `threshold`, which is in the image's own units.
 
     A pair inverts the values from one to the other, both included; an equal pair is one number.
+    `float_white=255` is for floats in the units of bytes.
     """
 
     threshold: NonNegative | Interval[NonNegative]
+    _: KW_ONLY
+    float_white: Literal[1, 255] = 1
+
+    @property
+    def _needs_white(self) -> bool:  # type: ignore[override]
+        return self.float_white == 1
 
     def output_spec(self, spec: Spec) -> Spec:
         highest = np.max(self.threshold)
@@ -114,9 +135,10 @@ class Solarize(ToneOp):
                 f"threshold {self.threshold} is for values in 0..1, but gets {spec}. "
                 f"Multiply it by {spec.range[1]:g}. {WAIVER}"
             )
-        if spec.dtype in FLOATS and highest > 1:
+        if spec.dtype in FLOATS and highest > self.float_white:
             raise SpecError(
-                f"threshold {self.threshold} is above 1, which is white in {spec.dtype}. "
+                f"threshold {self.threshold} is above {self.float_white}, which is white in "
+                f"{spec.dtype}. "
                 "Divide it by 255, or put this step before the conversion to floats."
             )
         return super().output_spec(spec)
@@ -124,7 +146,8 @@ class Solarize(ToneOp):
     def apply(self, image: Array, rng: Rng) -> Array:
         low, high = self._bounds(rng, image.dtype.kind == "u")
         chosen = image >= low if high is None else (image >= low) & (image <= high)
-        return np.where(chosen, white_in(image) - image, image)
+        top = 255 if self.float_white == 255 and image.dtype.kind == "f" else white_in(image)
+        return np.where(chosen, top - image, image)
 
     @property
     def is_random(self) -> bool:

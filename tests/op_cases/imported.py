@@ -1,0 +1,23 @@
+"""The ops and fields that reproduce what other libraries' pipelines do."""
+
+from support import noise
+
+from pixelmill import transforms as T
+
+OPENCV = {"arithmetic": "opencv"}
+
+CASES = [
+    T.AdjustBrightness(1.3, **OPENCV),
+    T.AdjustGamma(0.7, 1.2, float_gain="before"),
+    T.AdjustSharpness(1.5, **OPENCV),
+    T.ColorJitter(0.4, 0.5, 0.3, 0.1, **OPENCV),
+    T.Equalize(**OPENCV),
+    T.Solarize(100, float_white=255),
+    T.CenterCrop(48, odd_padding="offset"),
+    T.Resize(11, rounding="float64"),
+    T.ByChannels(T.Pad(2, 10), T.Pad(2, (10, 20, 30))),
+    (T.ByChannels(T.RandomCrop(5), T.RandomCrop(6)), noise(9, 7)),
+    T.ConvertBoundingBoxFormat("xywh", if_column="bbox"),
+    (T.Reshape([-1, 2]), noise(6)),
+    (T.Unstack(3), noise(3, 5, 4)),
+]

@@ -3,10 +3,17 @@
 from typing import Any
 
 from pixelmill.dataset import Dataset
+from pixelmill.serialization.importers import albumentations, mindspore, pretrained
 from pixelmill.transforms import Operation
 from pixelmill.transforms.errors import DescriptionError, FormatError, brief
 
 VERSION = 1
+
+_IMPORTERS = (
+    (mindspore.recognises, mindspore.from_mindspore),
+    (albumentations.recognises, albumentations.from_albumentations),
+    (pretrained.recognises, pretrained.from_config),
+)
 
 
 def to_document(obj: Operation | Dataset) -> dict[str, Any]:
@@ -18,9 +25,19 @@ def to_document(obj: Operation | Dataset) -> dict[str, Any]:
 
 
 def from_document(document: Any) -> Operation | Dataset:
-    """Return what a parsed file describes."""
-    if not isinstance(document, dict) or document.get("format") != "pixelmill":
-        raise FormatError('not a pixelmill file: expected an object with "format": "pixelmill"')
+    """Return what a parsed file describes, be it ours or another library's."""
+    if isinstance(document, dict) and document.get("format") == "pixelmill":
+        return _from_ours(document)
+    for recognises, translate in _IMPORTERS:
+        if recognises(document):
+            return translate(document)
+    raise FormatError(
+        'not a pixelmill file: expected an object with "format": "pixelmill". Nor is it a file of '
+        "MindSpore, Albumentations, Hugging Face or timm."
+    )
+
+
+def _from_ours(document: dict[str, Any]) -> Operation | Dataset:
     version = document.get("version")
     if type(version) is not int or version < 1:
         raise FormatError(f'"version" must be a whole number such as 1; got {brief(version)}')

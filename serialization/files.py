@@ -1,16 +1,18 @@
 """From objects to text and files, and back."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import orjson
 
 from pixelmill.dataset import Dataset
 from pixelmill.serialization.document import from_document, to_document
+from pixelmill.serialization.parsing import Limits, parse
 from pixelmill.transforms import Operation
 from pixelmill.transforms.atomic import replacing
-from pixelmill.transforms.errors import FormatError
+from pixelmill.transforms.errors import FormatError, brief
+
+_USUAL_LIMITS = Limits()
 
 
 def dumps(obj: Operation | Dataset) -> str:
@@ -21,19 +23,16 @@ def dumps(obj: Operation | Dataset) -> str:
         raise FormatError(f"{obj.name} cannot be written as JSON: {error}") from None
 
 
-def loads(text: str | bytes) -> Any:
+def loads(text: str | bytes, *, limits: Limits = _USUAL_LIMITS) -> Any:
     """Return the op, pipeline or dataset that `text` describes, or raise `FormatError`.
 
-    Parameters left out take their defaults. Nothing that the text names is imported or run.
+    The files of MindSpore, Albumentations, Hugging Face and timm are recognised by their content.
+    Parameters left out take their defaults. Nothing that the text names is imported or run, and
+    text beyond `limits` is refused.
     """
-    try:
-        text = text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig")
-        document = orjson.loads(text)
-    except UnicodeDecodeError as error:
-        raise FormatError(f"not UTF-8 text ({error.reason}); save it as UTF-8") from None
-    except orjson.JSONDecodeError as error:
-        raise FormatError(f"not valid JSON: {error}") from None
-    return from_document(document)
+    if not isinstance(text, str | bytes):
+        raise FormatError(f"loads takes a file's text; got {brief(text)}. For a path, use load.")
+    return from_document(parse(text, limits))
 
 
 def save(obj: Operation | Dataset, path: str | os.PathLike[str]) -> None:
@@ -43,9 +42,14 @@ def save(obj: Operation | Dataset, path: str | os.PathLike[str]) -> None:
         file.write(text.encode())
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, limits: Limits = _USUAL_LIMITS) -> Any:
     """Return the op, pipeline or dataset saved in a file. See `loads`."""
+    text = bytearray()
+    with open(os.fspath(path), "rb") as file:
+        # In pieces, since a pipe has no size to check first.
+        while len(text) <= limits.max_bytes and (piece := file.read(1 << 20)):
+            text += piece
     try:
-        return loads(Path(path).read_bytes())
+        return from_document(parse(text, limits))
     except FormatError as error:
         raise FormatError(f"{os.fspath(path)}: {error}") from None

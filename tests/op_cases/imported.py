@@ -18,6 +18,7 @@ CASES = [
     T.ByChannels(T.Pad(2, 10), T.Pad(2, (10, 20, 30))),
     (T.ByChannels(T.RandomCrop(5), T.RandomCrop(6)), noise(9, 7)),
     T.ConvertBoundingBoxFormat("xywh", if_column="bbox"),
+    (T.RandomErasing(1, is_hwc=False), noise(3, 9, 7)),
     (T.Reshape([-1, 2]), noise(6)),
     (T.Unstack(3), noise(3, 5, 4)),
 ]

@@ -135,7 +135,8 @@ class RandomErasing(ErasingOp):
 
     `scale` is the range of its share of the area, and `ratio` of its height over its width. If
     none fits in `max_attempts` tries, the image is left alone. `value` is one number, one for each
-    channel, or "random" for standard normal noise, which suits normalised images.
+    channel, or "random" for standard normal noise, which suits normalised images. `is_hwc` is
+    as for `CutOut`.
     """
 
     p: Probability = 0.5
@@ -144,6 +145,11 @@ class RandomErasing(ErasingOp):
     value: Fill | Literal["random"] = 0.0
     _: KW_ONLY
     max_attempts: PositiveInt = 10
+    is_hwc: bool = True
+
+    @property
+    def _bare_layout(self) -> Layout:
+        return "HWC" if self.is_hwc else "CHW"
 
     @property
     def _fill(self) -> float | Sequence[float]:

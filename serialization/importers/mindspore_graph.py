@@ -1,0 +1,132 @@
+"""MindSpore's dataset graphs as chains of our stages."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pixelmill import dataset as ds
+from pixelmill import transforms as T
+from pixelmill.dataset.stages.order import reshuffler
+from pixelmill.dataset.variants import ZipShortest
+from pixelmill.serialization.importers.assembly import assemble, warn
+from pixelmill.serialization.importers.entry import Entry
+from pixelmill.serialization.importers.mindspore_ops import Chain
+from pixelmill.serialization.importers.mindspore_sources import SOURCES, sampled
+from pixelmill.transforms.errors import FormatError, brief
+from pixelmill.transforms.levels import WAIVER
+
+# How MindSpore ran a stage, which has no bearing on what it gave.
+_TUNING = ("num_parallel_workers", "connector_queue_size", "python_multiprocessing", "max_rowsize")
+_ALL = -1
+
+
+def translate(saved: Any, place: str) -> ds.Dataset:
+    """Return the dataset for a node and those before it. Its columns are MindSpore's, in order."""
+    if not isinstance(saved, dict) or not isinstance(saved.get("op_type"), str):
+        where = f"{place}: " if place else ""
+        raise FormatError(f"{where}expected a source or stage with an op_type; got {brief(saved)}")
+    node = Entry(saved["op_type"], saved, place)
+    translation = node.look_up({**SOURCES, **_STAGES}, "source or stage")
+    with node.translating():
+        node.ignore("op_type", *_TUNING)
+        children = node.get("children", [])
+        inputs = [translate(c, _inside(node, f"children[{n}]")) for n, c in enumerate(children)]
+        wanted = 0 if node.name in SOURCES else 1
+        if len(inputs) != wanted and not (inputs and node.name in ("Concat", "Zip")):
+            raise node.error(f"children must hold {wanted} input(s); got {len(inputs)}")
+        data: ds.Dataset = translation(node, *inputs)
+        return data
+
+
+def _inside(node: Entry, key: str) -> str:
+    return f"{node.place}.{key}".lstrip(".")
+
+
+def _map(node: Entry, data: ds.Dataset) -> ds.Dataset:
+    node.only("callback", [])
+    node.only("project_columns", [])
+    before = list(data.spec)
+    inputs = node["input_columns"] or before[:1]
+    outputs = node["output_columns"] or inputs
+    spec = data.spec.get(inputs[0])
+    chain = Chain(inputs, has_colour=bool(spec and spec.layout and spec.channels == 3))
+    ops = chain.pipeline(node["operations"], _inside(node, "operations"))
+    # An object that is cropped away must leave every column, or its label would pass to another.
+    riders = data._schema.roles.named(before, "instance") if chain.has_boxes else []
+    riders = [name for name in riders if name not in inputs]
+    if outputs == inputs and not any(op._several for op in ops):
+        return _mapped(data, ops, inputs + riders)
+    data = _mapped(data, ops, inputs + riders, outputs + riders)
+    if len(outputs) == len(inputs):
+        return data.select([dict(zip(inputs, outputs, strict=True)).get(n, n) for n in before])
+    return data.select(outputs + [name for name in before if name not in inputs + outputs])
+
+
+def _mapped(data: ds.Dataset, ops: Sequence[T.Operation], *columns: list[str]) -> ds.Dataset:
+    """Map ops over columns. The value ranges that earlier maps leave may look wrong too."""
+    inputs, outputs = [*columns, None][:2]
+    try:
+        return data.map(assemble(ops), inputs, outputs)
+    except T.SpecError as error:
+        if WAIVER not in str(error):
+            raise
+        cause = str(error).replace(WAIVER, "").strip()
+        warn(f"Imported with check_ranges=False, though this looks like a mistake: {cause}")
+        return data.map(T.Pipeline(ops, check_ranges=False), inputs, outputs)
+
+
+def _batch(node: Entry, data: ds.Dataset) -> ds.Dataset:
+    if "per_batch_map" in node:
+        raise node.error("per_batch_map is a Python function, which the file does not hold")
+    node.only("pad", False)
+    node.ignore("input_columns", "output_columns")  # they are the function's
+    return data.batch(node["batch_size"], node["drop_remainder"])
+
+
+def _shuffle(node: Entry, data: ds.Dataset) -> ds.Dataset:
+    node.ignore("buffer_size")  # ours always holds every sample
+    if not node.get("reset_each_epoch", True):
+        raise node.error(
+            "a shuffle with reset_each_epoch=False is part of a random split, and the file does "
+            "not say which samples fell where. Import the dataset before it, and call split()."
+        )
+    return data.shuffle()
+
+
+def _repeat(node: Entry, data: ds.Dataset) -> ds.Dataset:
+    if node["count"] == _ALL:
+        raise node.error("a dataset cannot be endless. Leave this out, and loop over ds.Loader.")
+    return data.repeat(node["count"])
+
+
+def _take(node: Entry, data: ds.Dataset) -> ds.Dataset:
+    if node["count"] == _ALL:
+        return data
+    return data.limit(node["count"]) if reshuffler(data) else data.take(node["count"])
+
+
+def _rename(node: Entry, data: ds.Dataset) -> ds.Dataset:
+    return data.rename(dict(zip(node["input_columns"], node["output_columns"], strict=True)))
+
+
+def _concat(node: Entry, data: ds.Dataset, *others: ds.Dataset) -> ds.Dataset:
+    # What MindSpore worked out from the files at the time.
+    node.ignore("children_flag_and_nums", "children_sizes", "children_start_end_index")
+    joined = data.concat(others) if others else data
+    if "sampler" not in node:
+        return joined
+    picked = sampled(joined, node["sampler"], _inside(node, "sampler"))
+    return picked if picked.spec.keys() == data.spec.keys() else picked.select(list(data.spec))
+
+
+_STAGES: dict[str, Callable[..., ds.Dataset]] = {
+    "Batch": _batch,
+    "Concat": _concat,
+    "Map": _map,
+    "Project": lambda node, data: data.select(node["columns"]),
+    "Rename": _rename,
+    "Repeat": _repeat,
+    "Shuffle": _shuffle,
+    "Skip": lambda node, data: data.skip(node["count"]) if node["count"] else data,
+    "Take": _take,
+    "Zip": lambda node, data, *others: ZipShortest(data, others) if others else data,
+}

@@ -65,6 +65,7 @@ __all__ = [
 
 from pixelmill.transforms._exports_annotations import *  # noqa: E402, F403
 from pixelmill.transforms._exports_colour import *  # noqa: E402, F403
+from pixelmill.transforms._exports_devices import *  # noqa: E402, F403
 from pixelmill.transforms._exports_geometry import *  # noqa: E402, F403
 from pixelmill.transforms._exports_presets import *  # noqa: E402, F403
 from pixelmill.transforms._exports_tensor import *  # noqa: E402, F403

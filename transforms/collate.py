@@ -8,6 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from pixelmill.transforms.collate_pad import pad_batch
+from pixelmill.transforms.device_samples import DeviceColumn, rebind, stack_tensors
+from pixelmill.transforms.device_view import DeviceView
 from pixelmill.transforms.errors import DataError, MisfitError
 from pixelmill.transforms.roles import PER_INSTANCE
 from pixelmill.transforms.sample import Sample, is_pillow
@@ -95,7 +97,7 @@ class Collator:
             raise NothingLeftError
         assert self._first
         columns = {name: self._close(name, self._first) for name in self._columns}
-        batch = Sample(columns, self._first.roles, count - len(self._left_out))
+        batch = rebind(Sample(columns, self._first.roles, count - len(self._left_out)))
         if self._collate == "pad":
             pad_batch(batch, workers)
         elif self._collate == "list":
@@ -159,7 +161,9 @@ class Collator:
                 column = self._columns[name]
                 if type(column) is list:
                     apart = isinstance(value, View) and self._is_apart(name, sample)
-                    self._columns[name][rows] = _finished(value) if apart else sample.value(name)
+                    self._columns[name][rows] = (
+                        self._finished(value) if apart else sample.value(name)
+                    )
                     continue
                 if _form(value, sample) != (column.shape[1:], column.dtype):
                     sample.export()  # if the file is damaged, that is the news
@@ -183,11 +187,25 @@ class Collator:
                     listed = sample.roles.of.get(name) in PER_INSTANCE
                     if form and not listed and not (form[0] and self._is_apart(name, sample)):
                         shape = (self._count, *form[0])
-                        self._columns[name] = self._workers.buffers.empty(shape, form[1])
+                        self._columns[name] = self._empty(value, shape, form[1])
                     else:
                         self._columns[name] = [None] * self._count
                 self._first = sample
             return self._first
+
+    def _empty(self, example: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        if type(example) is DeviceView:
+            return DeviceColumn(example, shape, self._workers.buffers)
+        return self._workers.buffers.empty(shape, dtype)
+
+    def _finished(self, view: View) -> View:
+        """Return an image that is kept apart, with its work on the CPU done."""
+        if type(view) is not DeviceView:
+            return _like(view, view.array())
+        if self._collate != "pad":
+            view.settle()
+            return view
+        return _like(view, view.array().cpu().numpy())  # padding is done on the CPU
 
     def _is_apart(self, name: str, sample: Sample) -> bool:
         """Say whether a column's arrays may differ in shape, though they are not per instance."""
@@ -196,11 +214,16 @@ class Collator:
 
     def _close(self, name: str, first: Sample) -> Any:
         column, example = self._columns[name], first.columns[name]
+        if isinstance(column, DeviceColumn):
+            return column.close(self.kept.tolist())
         if isinstance(column, list):
             column = [column[row] for row in self.kept] if self._left_out else column
             numbers = all(isinstance(item, int | float | np.number | np.bool_) for item in column)
             vectors = self._is_apart(name, first) and _are_vectors(column)
-            return np.array(column) if numbers or vectors else column
+            if numbers or vectors:
+                return np.array(column)
+            listed = first.roles.of.get(name) in PER_INSTANCE
+            return column if listed or self._is_apart(name, first) else stack_tensors(column)
         column = column[self.kept] if self._left_out else column
         return _like(example, column) if isinstance(example, View) else column
 
@@ -208,10 +231,6 @@ class Collator:
 def row_of(error: DataError) -> int | None:
     """Return the row of its batch in which a `Collator` met a bad sample."""
     return None if isinstance(error, ClashError) else vars(error).get("_row")
-
-
-def _finished(view: View) -> View:
-    return _like(view, view.array())
 
 
 def _like(example: View, array: Any) -> View:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform, overload
 import numpy as np
 
 from pixelmill.transforms.config import Config, define, read_node, write_node
+from pixelmill.transforms.device_view import DeviceView, OffDeviceError
 from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import Step, TensorOp, name_inputs, unwrap
@@ -34,6 +35,8 @@ class Operation(Config):
     _drawing_method: ClassVar[str] = "apply"
     # Whether the op only adds work to a view, so that `explain` can try it without data.
     _lazy: ClassVar[bool] = False
+    # Whether `_run` takes a dataset's batch as it stands, so that it need not be gathered anew.
+    _keeps_batch: ClassVar[bool] = False
 
     # The checks of `check_op` that cannot apply to this op.
     exempt_from: ClassVar[tuple[str, ...]] = ()
@@ -130,6 +133,8 @@ class Operation(Config):
         for name in sample.subjects():
             if is_pillow(sample.columns[name]):
                 sample.view(name)
+            elif type(sample.columns[name]) is DeviceView and self.name != "Lambda":
+                raise OffDeviceError
             before = spec_of(sample.columns[name])
             layout = self.infer(before).layout
             result = self.apply(sample.value(name), rng.twin())

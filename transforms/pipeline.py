@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+from pixelmill.transforms.device_order import require_order
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.explain import explain
 from pixelmill.transforms.operation import Operation, register
@@ -52,6 +53,7 @@ class Pipeline(Operation):
 
     def build(self, optimize: bool = True) -> TensorOp:
         """Return the runner. With `optimize=False` each step is computed in full, on its own."""
+        require_order(self.ops)
         declares = self.roles or self.mask_fill or self.flip_pairs
         steps = [Step(_Declare(self))] if declares else []
         steps += [step for op in self.ops for step in op.build()._steps]

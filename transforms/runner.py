@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from pixelmill.transforms.collate import Collator, grain_of
+from pixelmill.transforms.device_view import OffDeviceError
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError, brief
 from pixelmill.transforms.params import argument
 from pixelmill.transforms.rng import NO_DRAWS, Key, Rng, derive, key_of
@@ -102,6 +103,8 @@ class TensorOp:
                     for value in sample.columns.values():
                         if isinstance(value, View):
                             value.settle()
+            except OffDeviceError as error:
+                raise error.naming(op.name) from None
             except Exception as error:
                 if isinstance(error, SpecError) and not isinstance(error, DataError):
                     raise sample.misfit(op.name, error) from None
@@ -115,6 +118,8 @@ class TensorOp:
             steps = list(group)
             if per_batch:
                 batch = self._run(batch, batch_key, steps)
+            elif batch.places is not None and all(step.op._keeps_batch for step in steps):
+                batch = self._run(batch, keys, steps)
             else:
                 batch = self._run_each(batch, keys, steps, workers)
         return batch

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from support import MEAN, STD, assert_same, noise
@@ -45,8 +47,9 @@ def test_rescale_and_type_cast():
 
 
 @pytest.mark.parametrize("device", ["GPU", "Ascend"])
-def test_another_device_is_saved_but_not_built(device):
+def test_another_device_is_saved_but_not_built_without_torch(device, monkeypatch):
     op = T.Normalize(MEAN, STD, device_target=device)
     assert op.to_json() == {"mean": MEAN, "std": STD, "is_hwc": True, "device_target": device}
-    with pytest.raises(T.PixelmillError, match=device):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(T.PixelmillError, match=f"{device}.*needs torch"):
         T.Pipeline([op]).build()

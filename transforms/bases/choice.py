@@ -24,6 +24,9 @@ class Container(Operation):
         self._flow(Schema.of(None))
 
     def build(self) -> TensorOp:
+        from pixelmill.transforms.device_order import require_order  # which imports this module
+
+        require_order([self])
         self._runners  # noqa: B018 (an op that cannot be built fails here)
         return super().build()
 

@@ -1,13 +1,16 @@
 """Ops that change each value on its own."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from pixelmill.transforms.device import Device, Tensor
+from pixelmill.transforms.device_view import DeviceView
+from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation
-from pixelmill.transforms.rng import Rng, derive
+from pixelmill.transforms.rng import NO_DRAWS, Rng, derive
 from pixelmill.transforms.runner import _key
 from pixelmill.transforms.sample import Sample, is_pillow, spec_of
 from pixelmill.transforms.spec import Layout, Spec
@@ -65,6 +68,9 @@ class ValueOp(Operation):
             sample.columns[name] = self._values(array[..., None], rng.twin())[..., 0]
 
     def _map(self, view: View, rng: Rng) -> None:
+        if type(view) is DeviceView:
+            self._plan(view, rng)
+            return
         # Keyed by content, so that a table is found again after a random op that drew the same.
         before = None if view.table is None else view.table.tobytes()
         key = (before, view.channels, view.layout, view.dtype)
@@ -77,6 +83,35 @@ class ValueOp(Operation):
             if len(self._tables) >= _KEPT_TABLES:
                 self._tables.clear()
             self._tables[key] = view.table
+
+    def _plan(self, view: DeviceView, rng: Rng) -> None:
+        """Leave the op's work to a device."""
+
+        def tabulate(table: Array | None) -> Array:
+            ramp = View(np.empty((1, 1, 1, view.channels), np.uint8), view.layout)
+            ramp.declared = view.declared
+            if table is not None:
+                ramp.map(table)
+            ValueOp._map(self, ramp, rng.twin())
+            assert ramp.table is not None
+            return ramp.table
+
+        self._accept(view.channels, view.layout if view.declared else None, view.dtype)
+        curve = partial(self._curve, rng=rng) if self.is_random else self._curve
+        view.map_values(lambda values: self._values(values, rng.twin()), tabulate, curve)
+
+    def _curve(self, values: Tensor, device: Device, rng: Rng = NO_DRAWS) -> Tensor:
+        """Return the result for a tensor that no table can serve, as a new tensor.
+
+        `apply` is NumPy code, so unless an op has this in torch, the values go to the CPU for it.
+        """
+        array = values.cpu().numpy().copy()
+        try:
+            result = self._values(array.reshape(-1, *array.shape[-3:]), rng.twin())
+        except SpecError as error:
+            error.raised_by(self.name)
+            raise
+        return device.send(result.reshape(array.shape))
 
     def _accept(self, channels: int, layout: Layout | None, dtype: np.dtype[Any]) -> None:
         """Raise `SpecError` unless the op takes such an image."""

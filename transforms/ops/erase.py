@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from pixelmill.transforms import portable
 from pixelmill.transforms.bases.image import ImageOp, drawn
+from pixelmill.transforms.device_plans import Patch
+from pixelmill.transforms.device_view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.levels import cast
 from pixelmill.transforms.operation import register
@@ -16,16 +18,6 @@ from pixelmill.transforms.params import Count, Fill, Interval, Positive, Positiv
 from pixelmill.transforms.rng import NO_DRAWS, Rng
 from pixelmill.transforms.spec import Layout, Spec
 from pixelmill.transforms.view import View, fill_values
-
-
-class Patch(NamedTuple):
-    """A rectangle inside an image, and values that broadcast to its (height, width, channels)."""
-
-    top: int
-    left: int
-    height: int
-    width: int
-    values: Any
 
 
 class ErasingOp(ImageOp):
@@ -58,14 +50,20 @@ class ErasingOp(ImageOp):
         samples = [self.patches(view.height, view.width, view.channels, one) for one in rng.each()]
         if not any(samples):
             return
+        samples = [
+            [patch._replace(values=cast(np.asarray(patch.values), view.dtype)) for patch in patches]
+            for patches in samples
+        ]
+        if type(view) is DeviceView:
+            view.paint(samples)
+            return
         # Computed in its final layout, since erasing often comes after ToTensor.
         pixels = View.of(view.array(), view.layout, owned=True).pixels()
         frames = len(pixels) // len(samples)
         for number, patches in enumerate(samples):
             images = pixels[number * frames : (number + 1) * frames]
             for top, left, height, width, values in patches:
-                patch = cast(np.asarray(values), pixels.dtype)
-                images[:, top : top + height, left : left + width] = patch
+                images[:, top : top + height, left : left + width] = values
         view.replace(pixels)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pixelmill.transforms.bases.batch import BatchOp
+from pixelmill.transforms.device_view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.labels import one_hot
@@ -110,6 +111,9 @@ class Mixing(BatchOp):
         if mix.box and len({(view.height, view.width) for view in views}) > 1:
             raise SpecError("pastes one box into all the images of a sample; give them one size")
         for view in views:
+            if type(view) is DeviceView:
+                view.mix(*mix)
+                continue
             pixels = view.pixels()
             pixels = pixels if view.owned else pixels.copy(order="K")
             _mix(pixels.reshape(len(shares), -1, *pixels.shape[1:]), mix)

@@ -8,17 +8,20 @@ import numpy as np
 
 from pixelmill.transforms.bases.image import map_frames
 from pixelmill.transforms.bases.value import ValueOp
+from pixelmill.transforms.device import Device, Tensor, find_device
 from pixelmill.transforms.errors import ParameterError, SpecError
 from pixelmill.transforms.levels import WAIVER, as_floats
 from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.ops.device import ToDevice
 from pixelmill.transforms.params import Late, Parsed, Positive, Some, UnfitError
-from pixelmill.transforms.rng import Rng
-from pixelmill.transforms.runner import TensorOp
+from pixelmill.transforms.rng import NO_DRAWS, Rng
+from pixelmill.transforms.runner import Step, TensorOp
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array, View
 
 _FLOAT32 = np.finfo(np.float32)
+_DEVICES = {"GPU": "cuda", "Ascend": "npu"}
 
 
 @register("Normalize")
@@ -27,7 +30,8 @@ class Normalize(ValueOp):
 
     `mean` lies in [0, 255] and `std` in (0, 255], with one value or one for each channel;
     `bounded=False` lifts those bounds for 16-bit and signed data. `is_hwc` states the layout of
-    a bare array; a layout that the chain knows wins.
+    a bare array; a layout that the chain knows wins. A `device_target` of "GPU" or "Ascend" means
+    `ToDevice("cuda")` or `ToDevice("npu")` first.
     """
 
     mean: Some[float]
@@ -78,16 +82,20 @@ class Normalize(ValueOp):
             )
 
     def build(self) -> TensorOp:
-        if self.device_target != "CPU":
-            raise ParameterError(
-                f"Normalize: device_target={self.device_target!r} can be saved and loaded, "
-                "but only 'CPU' can be built and run"
-            )
-        return super().build()
+        if self.device_target == "CPU":
+            return super().build()
+        crossing = ToDevice(_DEVICES[self.device_target])
+        feature = f"Normalize(device_target={self.device_target!r})"
+        find_device(crossing.device, feature)  # so that an error names this op
+        return TensorOp(self, [*crossing.build()._steps, Step(self)])
 
     def apply(self, image: Array, rng: Rng) -> Array:
         mean, std = np.array(self.mean, np.float32), np.array(self.std, np.float32)
         return (image.astype(np.float32) - mean) / std
+
+    def _curve(self, values: Tensor, device: Device, rng: Rng = NO_DRAWS) -> Tensor:
+        mean, std = device.send(np.array([self.mean, self.std], np.float32))
+        return (values.float() - mean) / std
 
     def _view(self, sample: Sample, name: str) -> View:
         return sample.view(name, "HWC" if self.is_hwc else "CHW")
@@ -152,6 +160,9 @@ class Rescale(ValueOp):
     def apply(self, image: Array, rng: Rng) -> Array:
         exact: Array = image.astype(np.float64) * np.float32(self.rescale) + np.float32(self.shift)
         return exact.astype(np.float32)
+
+    def _curve(self, values: Tensor, device: Device, rng: Rng = NO_DRAWS) -> Tensor:
+        return values.float() * self.rescale + self.shift
 
 
 def _numbers(rank: int, value: Any) -> Any:

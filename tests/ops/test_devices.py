@@ -1,0 +1,44 @@
+"""What holds of chains with a device where there is no torch."""
+
+import sys
+
+import pytest
+
+from pixelmill import serialization
+from pixelmill import transforms as T
+
+ON_GPU = T.Normalize([127.5], [127.5], device_target="GPU")
+
+
+@pytest.fixture(autouse=True)
+def _no_torch(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+
+
+@pytest.mark.parametrize("op", [T.ToTorch(), T.ToDevice("cuda:1"), T.ToDevice("npu"), ON_GPU])
+def test_a_chain_is_checked_saved_and_loaded_but_not_built(op):
+    chain = T.Pipeline([T.Decode(), T.Resize((8, 6)), op, T.HWC2CHW()])
+    assert serialization.loads(serialization.dumps(chain)) == chain
+    assert chain.infer(T.Spec(None, "encoded")).shape == (3, 8, 6)
+    assert op.name in chain.explain()
+    with pytest.raises(T.PixelmillError, match=f"{op.name}.* needs torch"):
+        chain.build()
+
+
+@pytest.mark.parametrize("crossing", [T.ToTorch(), T.ToDevice("cuda"), ON_GPU])
+@pytest.mark.parametrize("hold", [T.RandomApply, T.Pipeline])
+def test_another_op_is_named_at_build(crossing, hold):
+    chain = T.Pipeline([T.Pipeline([crossing]), T.HorizontalFlip(), hold([T.CenterCrop(4)])])
+    with pytest.raises(T.ParameterError, match=f"CenterCrop cannot follow {crossing.name}"):
+        chain.build()
+
+
+def test_crossing_by_chance_is_refused():
+    with pytest.raises(T.ParameterError, match="RandomApply would give tensors or arrays"):
+        T.RandomApply([ON_GPU]).build()
+
+
+@pytest.mark.parametrize("device", ["GPU", "gpu", "cuda:", "", None, -1, True])
+def test_a_name_that_is_not_torchs_is_refused(device):
+    with pytest.raises(T.ParameterError, match="'cuda'"):
+        T.ToDevice(device)

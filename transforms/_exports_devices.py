@@ -1,0 +1,3 @@
+from pixelmill.transforms.ops.device import ToDevice, ToTorch
+
+__all__ = ["ToDevice", "ToTorch"]

@@ -112,7 +112,7 @@ def _look_up(pixels: Tensor, plans: Sequence[Plan], device: Device, planar: bool
     plans = plans[:1] if all(plan.table is plans[0].table for plan in plans) else plans
     same = np.tile(np.arange(256, dtype=np.uint8), (channels, 1))
     tables = np.stack([same if plan.table is None else plan.table for plan in plans])
-    starts = np.arange(0, tables.size, 256, np.int32).reshape(-1, 1, 1, 1, channels)
+    starts = np.arange(0, tables.size, 256, dtype=np.int32).reshape(-1, 1, 1, 1, channels)
     order = (0, 1, 4, 2, 3) if planar else (0, 1, 2, 3, 4)
     places = pixels.permute(order).contiguous() + device.send(starts.transpose(order))
     values = _bits(device.send(tables.ravel()), device).index_select(0, places.reshape(-1))

@@ -71,7 +71,7 @@ def tensors(values: list[Any], device: Device) -> list[Any]:
         return [convert(item) for item in value] if type(value) is list else value
 
     with device.working():
-        values = convert(values)
+        values = [convert(value) for value in values]
     for tensor in sent:
         device.hand_out(tensor)
     return values

@@ -1,6 +1,10 @@
 """What runs on a device gives what the same chain gives without one."""
 
+import importlib
+import pkgutil
+
 import numpy as np
+import op_cases
 import pytest
 from PIL import Image
 from support import noise, picture
@@ -98,10 +102,25 @@ def test_maps_before_and_after_the_batch(ops, cross):
         assert_same(got, batches(data.map(ops).batch(4)), cross)
 
 
+def test_every_op_gives_the_same_or_is_refused_at_build(cross):
+    modules = (f"op_cases.{module.name}" for module in pkgutil.iter_modules(op_cases.__path__))
+    cases = [case for name in modules for case in importlib.import_module(name).CASES]
+    images, followed = [picture(37, 45), noise(37, 45, 3)] * 2, set()
+    for op in (case for case in cases if not isinstance(case, tuple)):
+        try:
+            runner = T.Pipeline([cross, op]).build()
+        except T.ParameterError:
+            continue
+        assert_same(runner.run_batch(images, 1), T.Pipeline([op]).run_batch(images, 1), cross)
+        followed.add(op.name)
+    assert {"AdjustGamma", "RandomErasing", "TypeCast", "VerticalFlip"} <= followed
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.uint16])
 def test_images_that_are_not_bytes(dtype, cross):
     images = noise(6, 8, 9, 3, dtype=dtype)
-    ops = [T.RandomInvert(), T.CutOut(3), T.RandomHorizontalFlip(), NORMALIZE, T.ToTensor()]
+    normalize = T.Normalize([0.4, 0.5, 0.6], [0.2, 0.3, 0.4])
+    ops = [T.RandomInvert(), T.CutOut(3), T.RandomHorizontalFlip(), normalize, T.ToTensor()]
     got = T.Pipeline([cross, *ops]).run_batch(images, 1)
     assert_same(got, T.Pipeline(ops).run_batch(images, 1), cross)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from pixelmill.transforms import portable
 from pixelmill.transforms.bases.image import ImageOp, drawn
-from pixelmill.transforms.device_plans import Patch
+from pixelmill.transforms.device_plans import Patch as Patch
 from pixelmill.transforms.device_view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.levels import cast

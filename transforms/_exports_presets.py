@@ -7,6 +7,7 @@ from pixelmill.transforms.ops.degrade import (
     RandomGamma,
     RandomHsvShift,
 )
+from pixelmill.transforms.ops.filtering import FilterBoxes
 from pixelmill.transforms.ops.intake import DecodeIfNeeded, ToImage
 from pixelmill.transforms.ops.points import WithPointList
 from pixelmill.transforms.ops.stretch import RandomAffineXY, ResizeToFit
@@ -15,6 +16,7 @@ __all__ = [
     "BoxBlur",
     "CoarseDropout",
     "DecodeIfNeeded",
+    "FilterBoxes",
     "RandomAffineXY",
     "RandomBrightnessContrast",
     "RandomGamma",

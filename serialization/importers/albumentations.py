@@ -139,7 +139,6 @@ class _Chain:
         """Return the steps that come before and after the transforms."""
         entry = Entry("", params, f"{place}.bbox_params")
         with entry.translating():
-            entry.only("max_accept_ratio", None)
             entry.ignore("filter_invalid_bboxes")  # boxes without area are always dropped
             self.roles |= {"bboxes": "boxes", **dict.fromkeys(_labels(entry), "instance")}
             order, normalized = entry.choose("format", _BOX_FORMATS)
@@ -150,13 +149,13 @@ class _Chain:
             if (order, normalized) == ("xyxy", False):
                 before, after = [], []
             if entry.get("clip", False):
-                before.append(T.Pad(0))  # any geometric op clips
-            side, area = entry.get("min_width", 0), entry.get("min_area", 0)
-            if entry.get("min_height", 0) != side:
-                raise entry.error("min_width and min_height can be carried over only if equal")
-            share, each = entry.get("min_visibility", 0), entry.get("check_each_transform", True)
-            if side or area or share:
-                drop = T.SanitizeBoundingBoxes(side, area, min_visibility=share)
+                # Any geometric op clips. What this one cuts off does not count as lost.
+                before += [T.Pad(0), T.FilterBoxes()]
+            least = ("min_width", "min_height", "min_area", "min_visibility")
+            limits = {key: entry.get(key, 0) for key in least}
+            drop = T.FilterBoxes(**limits, max_ratio=entry.get("max_accept_ratio", None))
+            each = entry.get("check_each_transform", True)
+            if drop != T.FilterBoxes():
                 (self.box_filter if each else after).insert(0, drop)
         return before, after
 

@@ -184,8 +184,8 @@ def _hsv(entry: Entry) -> Ops:
 
 
 def _jitter(entry: Entry) -> Ops:
-    amounts = [entry.get(key, 0.2) for key in ("brightness", "contrast", "saturation")]
-    return [T.ColorJitter(*amounts, hue=entry.get("hue", 0.5))]  # type: ignore[misc]
+    factors = {key: entry.get(key, (0.8, 1.2)) for key in ("brightness", "contrast", "saturation")}
+    return [T.ColorJitter(**factors, hue=entry.get("hue", (-0.5, 0.5)))]
 
 
 def _solarize(entry: Entry) -> Ops:
@@ -233,7 +233,8 @@ def _noise(entry: Entry) -> Ops:
 
 def _compression(entry: Entry) -> Ops:
     entry.only("compression_type", "jpeg")
-    return [T.JPEG(entry.get("quality_range", (99, 100)))]
+    swap = T.ConvertColor("rgb2bgr")  # it hands RGB to an encoder that expects BGR
+    return [swap, T.JPEG(entry.get("quality_range", (99, 100))), swap]
 
 
 def _dropout(entry: Entry) -> Ops:

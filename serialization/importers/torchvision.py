@@ -33,12 +33,14 @@ _PRESETS = ("ImageClassification", "SemanticSegmentation", "ObjectDetection")
 def from_torchvision(transform: Any, *, exif: bool = False) -> T.Pipeline:
     """Return the pipeline for a v1 or v2 transform, or for a preset: `weights.transforms()`.
 
-    It takes Pillow images and HWC arrays as they stand, and reads files as torchvision's datasets
-    do: as RGB, in their stored orientation unless `exif=True`.
+    It takes Pillow images and arrays as they stand, and reads files as torchvision's datasets do:
+    as RGB, in their stored orientation unless `exif=True`. Arrays are HWC, unless the transform
+    works only on tensors.
     """
     if isinstance(transform, enum.Enum):
         transform = getattr(transform, "transforms", transform)
-    if isinstance(transform, partial) and getattr(transform.func, "__name__", "") in _PRESETS:
+    maker = transform.func if isinstance(transform, partial) else transform
+    if isinstance(maker, type) and maker.__module__ == "torchvision.transforms._presets":
         transform = transform()
     names = _names(transform)
     # A chain that needs tensors and makes none must be given them.
@@ -50,8 +52,10 @@ def from_torchvision(transform: Any, *, exif: bool = False) -> T.Pipeline:
         ops.insert(0, assembly.decode(channels, exif=exif))
     elif not tensors:
         ops.insert(0, T.DecodeIfNeeded(exif=exif))
-    elif set(names) & {*_CASTS}:  # it starts from bytes, as torchvision.io gives them
-        ops[:0] = [T.DecodeIfNeeded(exif=exif), T.ToImage()]
+    else:
+        # If it starts from bytes, as torchvision.io gives them, it can start from files.
+        files = [T.DecodeIfNeeded(exif=exif)] if set(names) & {*_CASTS} else []
+        ops[:0] = [*files, T.ToImage(is_hwc=False)]
     return assembly.assemble(ops, mask_fill=next(iter(chain.mask_fills), 0))
 
 

@@ -1,6 +1,7 @@
 from importlib.util import find_spec
 
-from support import encode, picture
+import numpy as np
+from support import encode, noise, picture
 
 from pixelmill import transforms as T
 
@@ -8,6 +9,7 @@ CASES = [
     T.DecodeIfNeeded(),
     (T.DecodeIfNeeded(), encode(picture())),
     T.ToImage(),
+    (T.ToImage(is_hwc=False), noise(3, 8, 9)),
     T.ResizeToFit((20, 30)),
     T.ResizeToFit((None, 50), cover=True, rounding="floor"),
     T.RandomAffineXY((-20, 20), scale_x=(0.8, 1.2), scale_y=(0.9, 1), translate_x=(-0.1, 0.1)),
@@ -18,4 +20,13 @@ CASES = [
     T.CoarseDropout((1, 4)),
     T.CoarseDropout((1, 4), (2, 90), (3, 9), unit="pixel", fill=1),
     T.WithPointList(T.RandomCrop(20)),
+    (
+        T.WithPointList(T.RandomCrop(50), labels=["parts"]),
+        {"image": picture(), "keypoints": noise(9, 2) / 4, "parts": np.arange(9)},
+    ),
+    T.FilterBoxes(),
+    (
+        T.FilterBoxes(min_width=3, max_ratio=4),
+        {"image": picture(), "boxes": np.array([[0, 0, 2, 5], [1, 1, 9, 9]], np.float32)},
+    ),
 ]

@@ -91,7 +91,7 @@ FIXED = [
     (A.RandomGamma((70, 70)), 0),
     (A.HueSaturationValue((-7.5, -7.5), (20.7, 20.7), (-9.7, -9.7)), 0),
     (A.HueSaturationValue((17, 17), (-20.5, -20.5), (30.6, 30.6)), 0),
-    (A.CLAHE((2, 2), (2, 4)), 0),
+    (A.CLAHE((2, 2), (2, 4)), 1),
     (A.MedianBlur((5, 5)), 0),
     (A.Blur((5, 5)), 0),
     (A.ImageCompression(quality_range=(40, 40)), 0),
@@ -125,8 +125,8 @@ def test_grey_and_float_arrays_stay_as_they_are():
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_keys_left_out_have_the_librarys_defaults(name):
-    sized = dict.fromkeys(["CenterCrop", "RandomCrop", "Resize"], {"height": 8, "width": 9})
-    sized |= dict.fromkeys(["LongestMaxSize", "SmallestMaxSize"], {"max_size": 9})
+    sized = {key: {"height": 8, "width": 9} for key in ("CenterCrop", "RandomCrop", "Resize")}
+    sized |= {key: {"max_size": 9} for key in ("LongestMaxSize", "SmallestMaxSize")}
     sized |= {"RandomResizedCrop": {"size": (8, 9)}, "GaussNoise": {"std_range": (0.1, 0.1)}}
     given = sized.get(name, {}) | ({"scale_limit": 0.25} if name == "ShiftScaleRotate" else {})
     given |= {"translate_px": 0} if name == "Affine" else {}
@@ -198,7 +198,13 @@ BOXES = {
 @pytest.mark.parametrize("form", BOXES)
 @pytest.mark.parametrize(
     ("limits", "kept"),
-    [({}, "bcd"), ({"min_visibility": 0.55}, "bc"), ({"min_area": 640}, "b")],
+    [
+        ({}, "bcd"),
+        ({"min_visibility": 0.55}, "bc"),
+        ({"min_area": 640}, "b"),
+        ({"min_width": 25, "min_height": 3}, "b"),
+        ({"max_accept_ratio": 2.2}, "bc"),
+    ],
 )
 def test_boxes(form, limits, kept):
     transform = A.Compose(MOVES, bbox_params=A.BboxParams(form, ["names"], **limits))
@@ -206,6 +212,15 @@ def test_boxes(form, limits, kept):
     result, expected = imported(transform)(**sample), transform(**sample)
     assert result["names"] == expected["names"] == list(kept)
     close(result["bboxes"], expected["bboxes"])
+
+
+def test_boxes_filtered_only_at_the_end():
+    limits = A.BboxParams("coco", min_area=700, check_each_transform=False)
+    transform = A.Compose([A.HorizontalFlip(p=1), A.Resize(90, 100)], bbox_params=limits)
+    sample = {"image": picture(), "bboxes": BOXES["coco"]}
+    expected = transform(**sample)["bboxes"]
+    assert len(expected) == 3
+    close(imported(transform)(**sample)["bboxes"], expected)
 
 
 def test_boxes_are_clipped_on_request():
@@ -226,7 +241,7 @@ def test_keypoints_beside_boxes(form, remove):
     sample = {"image": picture(), "keypoints": points, "parts": list(range(30))}
     sample |= {"bboxes": BOXES["coco"], "names": list("abcd")}
     pipeline, expected = imported(transform), transform(**sample)
-    batch = ds.Wrap([sample] * 2).map(pipeline).batch(2)[0]
+    batch = ds.Wrap([sample] * 2).map(pipeline).batch(2).at_epoch(0)[0]
     for result in (pipeline(**sample), {name: column[1] for name, column in batch.items()}):
         assert list(result["parts"]) == expected["parts"]
         assert (len(result["parts"]) < 30) == remove

@@ -166,6 +166,7 @@ def test_chains_that_start_from_tensors():
     steps = [v2.CenterCrop(20), v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD)]
     expected = v2.Compose(steps)(torch.from_numpy(picture()).permute(2, 0, 1))
     close(imported(steps)(encode(picture(), "PNG")), expected)
+    close(imported(steps)(picture().transpose(2, 0, 1)), expected)
 
 
 def test_resizing_a_tensor_of_bytes_is_within_a_level():

@@ -1,15 +1,17 @@
 """Taking images in whichever form they come."""
 
+from dataclasses import KW_ONLY
+
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.ops.decode import Decode
 from pixelmill.transforms.rng import Rng
-from pixelmill.transforms.sample import ENCODED_TYPES, Sample
-from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.sample import ENCODED_TYPES, Sample, is_pillow
+from pixelmill.transforms.spec import Layout, Spec
 
 
 @register("DecodeIfNeeded")
 class DecodeIfNeeded(Decode):
-    """Decode files as `Decode` does, but leave arrays and Pillow images as they are.
+    """Decode files as `Decode` does, but take arrays and Pillow images as they stand.
 
     They keep their channels, dtype and layout, so the steps after it can serve floats too.
     """
@@ -20,16 +22,29 @@ class DecodeIfNeeded(Decode):
     def _decode_images(self, sample: Sample, names: list[str]) -> None:
         files = [n for n in names if isinstance(sample.columns[n], (*ENCODED_TYPES, str))]
         super()._decode_images(sample, files)
+        for name in names:
+            if is_pillow(sample.columns[name]):
+                sample.view(name)
 
 
 @register("ToImage")
 class ToImage(Operation):
-    """Make a CHW array and keep the values. Grey gains a channel axis, and CHW is left alone."""
+    """Make a CHW array and keep the values. Grey gains a channel axis, and CHW is left alone.
+
+    `is_hwc` states the layout of a bare array; a layout that the chain knows wins.
+    """
+
+    _: KW_ONLY
+    is_hwc: bool = True
 
     _lazy = True
 
+    @property
+    def _bare_layout(self) -> Layout:
+        return "HWC" if self.is_hwc else "CHW"
+
     def output_spec(self, spec: Spec) -> Spec:
-        return spec.as_image().replace(layout="CHW")
+        return spec.as_image(self._bare_layout).replace(layout="CHW")
 
     @property
     def _vectorized(self) -> bool:
@@ -37,4 +52,4 @@ class ToImage(Operation):
 
     def _run(self, sample: Sample, rng: Rng) -> None:
         for name in sample.subjects():
-            sample.view(name).layout = "CHW"
+            sample.view(name, self._bare_layout).layout = "CHW"

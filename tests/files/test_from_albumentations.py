@@ -1,0 +1,111 @@
+"""Albumentations files written by hand give what NumPy gives."""
+
+import numpy as np
+import pytest
+from support import assert_same, encode, picture
+
+from pixelmill import serialization
+from pixelmill import transforms as T
+from pixelmill.serialization import FormatError, from_albumentations, from_torchvision
+from pixelmill.serialization.importers import albumentations
+
+
+def node(name, *transforms, **params):
+    return {"__class_fullname__": name, **params} | (
+        {"transforms": transforms} if transforms else {}
+    )
+
+
+def imported(*transforms, **params):
+    document = {"__version__": "2.0.8", "transform": node("Compose", *transforms, **params)}
+    assert albumentations.recognises(document)
+    pipeline = from_albumentations(document)
+    assert serialization.loads(serialization.dumps(pipeline)) == pipeline
+    return pipeline
+
+
+FLIP, CROP = node("HorizontalFlip", p=1), node("Crop", x_min=10, y_min=5, x_max=50, y_max=45)
+
+
+def test_files_and_arrays():
+    normalize = node("Normalize", mean=0.5, std=[0.5, 0.25, 1])
+    pipeline = imported(node("CenterCrop", height=9, width=13), FLIP, normalize, node("ToTensorV2"))
+    expected = (picture()[25:34, 33:46][:, ::-1] / 255 - 0.5) / [0.5, 0.25, 1]
+    for source in (picture(), picture().astype(np.float32), encode(picture(), "PNG")):
+        np.testing.assert_allclose(pipeline(source), expected.transpose(2, 0, 1), atol=1e-6)
+
+
+def test_chances():
+    invert = node("InvertImg", p=0.25)
+    either = node("OneOf", invert, node("VerticalFlip", p=0.75), p=0.5)
+    old = node("albumentations.augmentations.transforms.InvertImg", always_apply=True, p=0.1)
+    assert imported(node("HorizontalFlip"), invert, either, old).ops[1:] == (
+        T.RandomHorizontalFlip(0.5),
+        T.RandomApply([T.Invert()], 0.25),
+        T.RandomApply([T.RandomChoice([T.Invert(), T.VerticalFlip()], [0.25, 0.75])], 0.5),
+        T.Invert(),
+    )
+
+
+def test_boxes_keep_their_format_and_labels():
+    boxes = {"format": "coco", "label_fields": ["names"], "min_visibility": 0.5}
+    pipeline = imported(CROP, FLIP, bbox_params=boxes)
+    result = pipeline(image=picture(), bboxes=[[0, 0, 12, 9], [8, 10, 10, 20]], names=["a", "b"])
+    assert (result["bboxes"].tolist(), result["names"]) == ([[32, 5, 8, 20]], ["b"])
+    assert_same(pipeline(picture()), picture()[5:45, 10:50][:, ::-1])
+
+
+def test_keypoints_are_pixel_indices():
+    pipeline = imported(CROP, FLIP, keypoint_params={"format": "yx", "label_fields": ["parts"]})
+    result = pipeline(image=picture(), keypoints=[(1, 1), (7, 12)], parts=np.array([3, 4]))
+    assert (result["keypoints"].tolist(), result["parts"].tolist()) == ([[2, 37]], [4])
+    assert_same(result["image"][2, 37], picture()[7, 12])
+    assert pipeline(image=picture(), keypoints=[], parts=[])["keypoints"].shape == (0, 2)
+    with pytest.raises(T.SpecError, match="'parts' must have one entry for each of the 1"):
+        pipeline(image=picture(), keypoints=[(1, 1)], parts=[])
+    # Keypoints that belong to instances keep their own rules.
+    instance = np.array([[[12, 7, 2]]], np.float32)
+    assert pipeline(image=picture(), keypoints=instance)["keypoints"].tolist() == [[[38, 2, 2]]]
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (node("Resise"), "Resise: this transform cannot be carried over. Did you mean 'Resize'"),
+        (node("mine.Resize", height=1, width=1), r"mine\.Resize: this transform cannot"),
+        (node("Resize", height=8), "Resize: the parameter 'width' is missing"),
+        (node("Resize", height=8, width=8, interpolation=7), "interpolation=7"),
+        (node("InvertImg", strength=2), r"\['strength'\] are unknown"),
+        (node("InvertImg", p=2), "p must be"),
+        (node("Pad", padding="wide"), "padding must be"),
+        (node("Pad", fill_mask=9), "one fill_mask"),
+        (node("OneOf", FLIP, 3), r"transforms\[1\]: expected an object"),
+        (node("Compose", FLIP, bbox_params={"format": "coco"}), "bbox_params"),
+        (node("SomeOf", *[FLIP] * 20, n=10), "selections"),
+    ],
+)
+def test_refusals_name_the_place(step, message):
+    with pytest.raises(FormatError, match=rf"^transform\.transforms\[1\].*{message}"):
+        imported(node("Pad"), step)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"bbox_params": {"format": "obb"}}, "bbox_params: format='obb'"),
+        ({"keypoint_params": {"format": "xya"}}, "keypoint_params: format='xya'"),
+        ({"additional_targets": {"more": "keypoints"}}, "additional_targets: more='keypoints'"),
+    ],
+)
+def test_refused_targets(params, message):
+    with pytest.raises(FormatError, match=message):
+        imported(FLIP, **params)
+
+
+def test_other_things_are_refused():
+    assert not any(map(albumentations.recognises, [None, [], {"transform": 1}, {"op": "Resize"}]))
+    with pytest.raises(FormatError, match=r"serialization\.load"):
+        from_albumentations("saved.json")
+    for thing in (None, "resnet50", abs, T.Resize(8)):
+        with pytest.raises(FormatError, match="only torchvision's own"):
+            from_torchvision(thing)

@@ -133,8 +133,10 @@ class Operation(Config):
         for name in sample.subjects():
             if is_pillow(sample.columns[name]):
                 sample.view(name)
-            elif type(sample.columns[name]) is DeviceView and self.name != "Lambda":
-                raise OffDeviceError
+            elif type(sample.columns[name]) is DeviceView:
+                if self.name != "Lambda":
+                    raise OffDeviceError
+                sample.columns[name] = sample.columns[name].fork()  # it may be the caller's array
             before = spec_of(sample.columns[name])
             layout = self.infer(before).layout
             result = self.apply(sample.value(name), rng.twin())

@@ -214,6 +214,12 @@ def test_to_torch_makes_no_copy(monkeypatch):
     assert not np.shares_memory(ds.Arrays(image=IMAGES).map(T.ToTorch())[0]["image"], IMAGES)
 
 
+def test_a_function_of_a_tensor_cannot_write_to_the_input():
+    image = IMAGES[0].copy()
+    assert not T.Pipeline([T.ToTorch(), T.Lambda(torch.Tensor.zero_)])(image).any()
+    np.testing.assert_array_equal(image, IMAGES[0])
+
+
 def test_tensors_stack():
     data = ds.Arrays(image=IMAGES, label=LABELS).map(T.ToTorch())
     for each in (data, data.map(lambda image: image.clone(), columns="image"), data.map(dict)):

@@ -15,10 +15,11 @@ from pixelmill.transforms.ops.device import Crossing, ToTorch
 from pixelmill.transforms.ops.erase import ErasingOp
 from pixelmill.transforms.ops.flip import _Mirror
 from pixelmill.transforms.ops.function import Lambda
+from pixelmill.transforms.ops.intake import ToImage
 from pixelmill.transforms.ops.mixing import Mixing
 from pixelmill.transforms.ops.normalize import Normalize
 
-_FOLLOWERS = (ValueOp, HWC2CHW, _Mirror, ErasingOp, Mixing)
+_FOLLOWERS = (ValueOp, HWC2CHW, ToImage, _Mirror, ErasingOp, Mixing)
 
 
 def require_order(ops: Iterable[Operation], crossing: Operation | None = None) -> Operation | None:

@@ -30,6 +30,7 @@ _BOX_FORMATS = {
     "albumentations": ("xyxy", True),
     "yolo": ("cxcywh", True),
 }
+_POINT_FORMATS = {name: name for name in ("xy", "yx", "xya", "xys", "xyas", "xysa")} | {"xyz": "xy"}
 _ROLES = {"image": "image", "mask": "mask", "masks": "masks", "bboxes": "boxes"}
 _MOST_SELECTIONS = 256
 
@@ -162,13 +163,15 @@ class _Chain:
     def _points(self, params: Any, place: str, ops: Ops) -> Ops:
         entry = Entry("", params, f"{place}.keypoint_params")
         with entry.translating():
-            entry.ignore("angle_in_degrees")
             drops, labels = entry.get("remove_invisible", True), _labels(entry)
             entry.only("check_each_transform", *([True] if drops else [True, False]))
             self.roles |= dict.fromkeys(labels, "instance")
-            order = entry.choose("format", {"xy": "xy", "yx": "yx", "xyz": "xy"})
             op = T.WithPointList(
-                assembly.one_op(ops), order=order, drop_outside=drops, labels=labels
+                assembly.one_op(ops),
+                format=entry.choose("format", _POINT_FORMATS),
+                angle_unit="degree" if entry.get("angle_in_degrees", True) else "radian",
+                drop_outside=drops,
+                labels=labels,
             )
         return [op]
 

@@ -59,7 +59,7 @@ def _max_size(entry: Entry, cover: bool) -> Ops:
         entry.get("max_size", None),
         entry.get("max_size_hw", None),
     )
-    boxes = [box] if sizes is None else [(size, size) for size in assembly.per_channel(sizes)]
+    boxes: Any = [box] if sizes is None else [(size, size) for size in assembly.per_channel(sizes)]
     return _any_of([T.ResizeToFit(size, cover=cover, **rules) for size in boxes])
 
 

@@ -180,7 +180,9 @@ def _random_crop(chain: _Chain, entry: Entry, transform: Any) -> Ops:
 
 def _random_erasing(chain: _Chain, entry: Entry, transform: Any) -> Ops:
     given = chain.fields(entry, T.RandomErasing)
-    return [T.RandomErasing(**given | ({"value": "random"} if given["value"] is None else {}))]
+    if given["value"] is None:  # how v2 keeps it
+        given["value"] = "random"
+    return [T.RandomErasing(**given)]
 
 
 def _mixing(chain: _Chain, entry: Entry, transform: Any) -> Ops:

@@ -93,7 +93,7 @@ def test_refusals_name_the_place(step, message):
     ("params", "message"),
     [
         ({"bbox_params": {"format": "obb"}}, "bbox_params: format='obb'"),
-        ({"keypoint_params": {"format": "xya"}}, "keypoint_params: format='xya'"),
+        ({"keypoint_params": {"format": "xw"}}, "keypoint_params: format='xw'"),
         ({"additional_targets": {"more": "keypoints"}}, "additional_targets: more='keypoints'"),
     ],
 )

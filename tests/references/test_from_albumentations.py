@@ -249,6 +249,18 @@ def test_keypoints_beside_boxes(form, remove):
         close(result["bboxes"], expected["bboxes"])
 
 
+@pytest.mark.parametrize("form", ["xya", "xys", "xyas", "xysa"])
+@pytest.mark.parametrize("degrees", [True, False])
+def test_the_angles_and_sizes_of_keypoints(form, degrees):
+    steps = [A.Transpose(p=1), *MOVES[:-1], A.VerticalFlip(p=1)]
+    steps.append(A.Affine({"x": 1.2, "y": 0.8}, rotate=-30, p=1))
+    transform = A.Compose(steps, keypoint_params=A.KeypointParams(form, angle_in_degrees=degrees))
+    points = noise(30, 5, dtype=np.float32) * [79, 59, 3, 3, 9] * [1, 1, *[1 + 50 * degrees] * 2, 1]
+    expected = transform(image=picture(), keypoints=points)["keypoints"]
+    assert 5 < len(expected) < 30
+    close(imported(transform)(image=picture(), keypoints=points)["keypoints"], expected, 2e-4)
+
+
 def test_masks_and_additional_targets():
     steps = [A.CenterCrop(30, 30), A.PadIfNeeded(40, 41, fill_mask=255), A.InvertImg(p=1)]
     transform = A.Compose(steps, additional_targets={"right": "image", "depth": "mask"})

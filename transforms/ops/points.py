@@ -1,5 +1,6 @@
 """Keypoints that come as a plain list, and belong to no instance."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, replace
 from typing import Any, Literal
@@ -9,7 +10,7 @@ import numpy as np
 from pixelmill.transforms import annotations, coordinates
 from pixelmill.transforms.bases.choice import Container, on_behalf
 from pixelmill.transforms.errors import SpecError, brief
-from pixelmill.transforms.moves import Scale
+from pixelmill.transforms.moves import Flip, Move, Scale, Warp
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
@@ -22,17 +23,18 @@ _POINTS = "keypoints"
 
 @register("WithPointList")
 class WithPointList(Container):
-    """Run `transform`, and move a `keypoints` column of shape (K, 2) as Albumentations does.
+    """Run `transform`, and move a `keypoints` column of shape (K, n) as Albumentations does.
 
-    A row starts with x and y, in `order`, and any further numbers are kept. They are pixel indices,
-    which a resize multiplies by its factor. With `drop_outside`, a point that leaves the image is
-    removed, along with its entry in each column of `labels`. The usual (N, K, 3) keypoints move
-    as they do without this op.
+    `format` says what a row starts with: x, y, an angle `a` and a size `s`. Further numbers are
+    kept. x and y are pixel indices, which a resize multiplies by its factor. With `drop_outside`,
+    a point that leaves the image is removed, along with its entry in each column of `labels`.
+    The usual (N, K, 3) keypoints move as they do without this op.
     """
 
     transform: Operation
     _: KW_ONLY
-    order: Literal["xy", "yx"] = "xy"
+    format: Literal["xy", "yx", "xya", "xys", "xyas", "xysa"] = "xy"
+    angle_unit: Literal["degree", "radian"] = "degree"
     drop_outside: bool = True
     labels: Sequence[str] = ()
 
@@ -90,12 +92,17 @@ class WithPointList(Container):
         sample.columns = {name: held[name] for name in (*order, *held) if name in held}
 
     def _checked(self, points: Array, columns: dict[str, Any]) -> Array:
-        points = points.reshape(0, 2) if points.shape == (0,) else points
-        if points.ndim != 2 or points.shape[1] < 2:
-            raise SpecError(f"{_POINTS!r} must have a row for each point; got shape {points.shape}")
+        points = points.reshape(0, len(self.format)) if points.shape == (0,) else points
+        if points.ndim != 2 or points.shape[1] < len(self.format):
+            raise SpecError(
+                f"{_POINTS!r} must have a row of {self.format!r} for each point; "
+                f"got shape {points.shape}"
+            )
         for name in self.labels:
             value = columns.get(name)
-            shape = (len(value),) if isinstance(value, list | tuple) else np.shape(value)
+            shape = (
+                (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+            )
             if shape[:1] != (len(points),):
                 raise SpecError(
                     f"{name!r} must have one entry for each of the {len(points)} keypoints; "
@@ -105,13 +112,40 @@ class WithPointList(Container):
 
     def _move(self, points: Array, steps: list[Any]) -> Array:
         """Move the points in place, and return which of them stay."""
-        places = points[:, :2] if self.order == "xy" else points[:, 1::-1]
+        places = points[:, :2] if self.format[0] == "x" else points[:, 1::-1]
         stay = np.ones(len(points), bool)
         for step in steps:
             for move, before, after in step.each() if isinstance(step, coordinates.Moved) else ():
                 centre = 0 if isinstance(move, Scale) else 0.5
                 places[...] = coordinates.move_points(places + centre, move, *before) - centre
+                if "a" in self.format:
+                    self._turn(points[:, self.format.index("a")], move)
+                if "s" in self.format:
+                    points[:, self.format.index("s")] *= _stretch(move, *before)
                 if self.drop_outside:
                     # The slack keeps a point on the first row from being lost to rounding.
                     stay &= ((places > -1e-6) & (places < after[::-1])).all(1)
         return stay
+
+    def _turn(self, angles: Array, move: Move) -> None:
+        half = 180 if self.angle_unit == "degree" else math.pi
+        if isinstance(move, Flip):
+            angles[...] = half - angles if move.horizontal else angles
+            angles *= -1 if move.vertical else 1
+        elif isinstance(move, Warp):
+            (x, _), (y, _) = _linear(move)
+            # Albumentations counts quarter turns clockwise, and other turns anticlockwise.
+            angles += math.atan2(y if x == 0 else -y, x) / math.pi * half
+        angles %= 2 * half
+
+
+def _linear(warp: Warp) -> Array:
+    """Return the 2 x 2 matrix that takes directions in a warp's input to its output."""
+    return np.linalg.inv(np.asarray(warp.matrix, np.float64)[:2, :2])
+
+
+def _stretch(move: Move, height: int, width: int) -> float:
+    """Return the greater of the factors by which a move lengthens the two axes."""
+    if isinstance(move, Scale):
+        return max(move.height / height, move.width / width)
+    return float(np.hypot(*_linear(move)).max()) if isinstance(move, Warp) else 1

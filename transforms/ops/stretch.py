@@ -4,6 +4,7 @@ import math
 from dataclasses import KW_ONLY
 from typing import Annotated, Literal
 
+from pixelmill.transforms.bases.image import drawn
 from pixelmill.transforms.moves import (
     Arithmetic,
     BorderMode,
@@ -87,11 +88,11 @@ class RandomAffineXY(Warping):
             self._refuse("shear_y", f"too small to flatten the image with shear_x={self.shear_x}")
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
-        across = rng.uniform(*self.scale_x)
-        down = rng.uniform(*self.scale_y) if self.scale_y else across
-        turn = math.radians(rng.uniform(*self.degrees))
+        across = drawn(self.scale_x, rng)
+        down = drawn(self.scale_y, rng) if self.scale_y else across
+        turn = math.radians(drawn(self.degrees, rng))
         cos, sin = math.cos(turn), math.sin(turn)
-        u, v = (math.tan(math.radians(rng.uniform(*s))) for s in (self.shear_x, self.shear_y))
+        u, v = (math.tan(math.radians(drawn(s, rng))) for s in (self.shear_x, self.shear_y))
         # The inverse: undo the shear, then the turn, then the scales.
         across, down = across * (1 - u * v), down * (1 - u * v)
         a, b = (cos - sin * v) / across, (cos * u - sin) / across
@@ -103,5 +104,5 @@ class RandomAffineXY(Warping):
 
     def _shift(self, limits: Interval[float], side: int, rng: Rng) -> int:
         if self.translate_unit == "share":
-            return int(rng.uniform(*limits) * side)
+            return int(drawn(limits, rng) * side)
         return int(rng.integers(int(limits[0]), int(limits[1]) + 1))

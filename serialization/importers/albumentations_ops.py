@@ -157,10 +157,16 @@ def _to_tensor(entry: Entry) -> Ops:
 
 def _to_gray(entry: Entry) -> Ops:
     entry.only("method", "weighted_average")
-    return [
-        T.ConvertColor("rgb2gray"),
-        *entry.choose("num_output_channels", {1: [], 3: [T.RGB()]}, 3),
-    ]
+    repeat = entry.choose("num_output_channels", {1: [], 3: [T.RGB()]}, 3)
+    return [T.ByChannels(T.Pipeline([]), assembly.one_op([T.ConvertColor("rgb2gray"), *repeat]))]
+
+
+def _equalize(entry: Entry) -> Ops:
+    entry.only("mode", "cv")
+    entry.only("by_channels", True)
+    entry.only("mask", None)
+    entry.ignore("mask_params")
+    return [T.Equalize(arithmetic="opencv")]
 
 
 def _brightness_contrast(entry: Entry) -> Ops:
@@ -234,7 +240,8 @@ def _noise(entry: Entry) -> Ops:
 def _compression(entry: Entry) -> Ops:
     entry.only("compression_type", "jpeg")
     swap = T.ConvertColor("rgb2bgr")  # it hands RGB to an encoder that expects BGR
-    return [swap, T.JPEG(entry.get("quality_range", (99, 100))), swap]
+    jpeg = T.JPEG(entry.get("quality_range", (99, 100)))
+    return [T.ByChannels(jpeg, T.Pipeline([swap, jpeg, swap]))]
 
 
 def _dropout(entry: Entry) -> Ops:
@@ -277,6 +284,7 @@ TRANSFORMS: dict[str, Callable[[Entry], Ops]] = {
     "ChannelShuffle": lambda entry: [T.RandomChannelPermutation()],
     "CoarseDropout": _dropout,
     "ColorJitter": _jitter,
+    "Equalize": _equalize,
     "GaussNoise": _noise,
     "GaussianBlur": _gaussian_blur,
     "HorizontalFlip": lambda entry: [T.HorizontalFlip()],

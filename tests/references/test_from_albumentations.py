@@ -85,6 +85,7 @@ FIXED = [
     (A.ToGray(), 0),
     (A.ToGray(1), 0),
     (A.InvertImg(), 0),
+    (A.Equalize(), 0),
     (A.Solarize((0.3, 0.3)), 0),
     (A.Posterize(3), 0),
     (A.RandomBrightnessContrast((0.1, 0.1), (-0.3, -0.3)), 0),
@@ -115,6 +116,14 @@ def test_pixels(transform, levels):
         result, expected = imported(transform)(image=image), transform(image=image)
         assert result["image"].dtype == expected["image"].dtype
         close(result["image"], expected["image"], levels or 1e-4)
+
+
+@pytest.mark.parametrize(
+    "transform", [A.ToGray(), A.ToRGB(), A.ImageCompression(quality_range=(40, 40))], ids=label
+)
+def test_pixels_of_grey(transform):
+    transform, image = forced(transform), picture()[..., 0].copy()
+    close(imported(transform)(image), transform(image=image)["image"])
 
 
 def test_grey_and_float_arrays_stay_as_they_are():

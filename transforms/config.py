@@ -165,6 +165,8 @@ def _typed(value: Any) -> str:
         return value._brief(value.name)
     if isinstance(value, tuple):
         return f"[{', '.join(map(_typed, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key!r}: {_typed(item)}' for key, item in value.items())}}}"
     return f"{value:g}" if isinstance(value, float) else getattr(value, "__name__", repr(value))
 
 

@@ -24,6 +24,7 @@ from pixelmill.transforms.spec import Layout, Spec
 from pixelmill.transforms.warp import warp
 
 Array = NDArray[Any]
+Rectangle = tuple[int, int, int, int]
 _BYTE = np.dtype(np.uint8)
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
@@ -32,6 +33,11 @@ class Undecoded(Protocol):
     """A source of bytes that can be decoded in part."""
 
     shape: tuple[int, int, int, int]
+    # Whether a scale may start from `reduced`.
+    draft: bool
+
+    def reduced(self, factor: int) -> "Undecoded":
+        """Return the image at a half, a quarter or an eighth of its size, rounded up."""
 
     def read(self, y0: int, y1: int, x0: int, x1: int) -> tuple[Array, int, int]:
         """Return (1, H, W, C) pixels that cover these bounds, and the top and left they lie at."""
@@ -44,7 +50,7 @@ class View:
     """
 
     # The part of the source to scale: top, left, height, width.
-    _crop = (0, 0, 0, 0)
+    _crop: Rectangle = (0, 0, 0, 0)
     _scale: Scale | None = None
     # The window's corner. Like the flips, it may be an array with an entry for each sample.
     _top: Any = 0
@@ -134,6 +140,13 @@ class View:
         self._scale = scale
         self._top = self._left = 0
         self.height, self.width = scale.height, scale.width
+        if self.awaits_scale:
+            self._source, self._crop = _drafted(self._source, self._crop, scale)
+
+    @property
+    def awaits_scale(self) -> bool:
+        """Whether the source is a draft, whose pixels depend on the scale that follows."""
+        return not isinstance(self._source, np.ndarray) and self._source.draft
 
     def map(self, table: Array) -> None:
         """Make `table` the values that replace the source's bytes."""
@@ -262,6 +275,20 @@ def fill_values(fill: float | Sequence[float], dtype: Any, channels: int | None)
         if not limits.min <= min(values) <= max(values) <= limits.max:
             raise SpecError(f"fill {fill} does not fit {dtype}; use {limits.min} to {limits.max}")
     return np.array(values * ((channels or 1) if len(values) == 1 else 1), dtype)
+
+
+def _drafted(source: Any, crop: Rectangle, scale: Scale) -> tuple[Undecoded, Rectangle]:
+    """Return the smallest draft whose crop is no smaller than the scale's result, and that crop."""
+    top, left, height, width = crop
+    room = min(height // scale.height, width // scale.width)
+    factor = next((factor for factor in (8, 4, 2) if factor <= room), 1)
+    small = source.reduced(factor)
+
+    def edge(at: int, axis: int) -> int:
+        return int(small.shape[axis] if at == source.shape[axis] else (at + factor // 2) // factor)
+
+    y, x = edge(top, 1), edge(left, 2)
+    return small, (y, x, edge(top + height, 1) - y, edge(left + width, 2) - x)
 
 
 def _frame(kept: Array, top: int, left: int, fill: Any, out: Array) -> Array:

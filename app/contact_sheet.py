@@ -68,7 +68,7 @@ def preview(
         )
     else:
         epochs = range(draws if chain.is_random else 1)
-        results = [_tiles(source, chain, epoch, seed, f"epoch {epoch}") for epoch in epochs]
+        results = [_tiles(source, chain, epoch, seed, f"draw {epoch + 1}") for epoch in epochs]
         columns = zip(originals, *results, strict=True)
         sheet = grid([[tile for cell in row for tile in cell] for row in columns])
 

@@ -1,7 +1,8 @@
-"""Counts the cores that this process should use."""
+"""Counts the cores and the memory that this process should use."""
 
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -30,3 +31,14 @@ def _quota(cgroup: Path) -> float:
         if quota.isdecimal():  # no limit is "max" or -1
             return math.ceil(int(quota) / int(period))
     return math.inf
+
+
+def usable_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Return this rank's share of the host's memory, or of its container's, in bytes."""
+    # Windows has no sysconf. There, assume a small machine.
+    pages = hasattr(os, "sysconf") and os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limits = [pages or 8 << 30]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):  # no limit is "max"
+            limits.append(int((cgroup / name).read_text()))
+    return min(limits) // local_ranks()

@@ -121,7 +121,10 @@ class Roles:
         roles = self.declare({name: "image" for name in columns if name not in self.of})
         if self.named(columns, "boxes") and not self.named(columns, "instance"):
             roles = roles.vary(keeps_rows=True)
-        return roles if roles.named(columns, "image") else roles.vary(chosen=tuple(columns))
+        # A label named beside an image rides along with it. Named beside other data, it is meant.
+        meant = {self.of.get(name) for name in columns} == {"fixed", None}
+        by_role = roles.named(columns, "image") and not meant
+        return roles if by_role else roles.vary(chosen=tuple(columns))
 
 
 USUAL_ROLES = Roles()

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pixelmill.transforms.codecs import File, from_pillow
+from pixelmill.transforms.codecs.crop_index import CropIndex
 from pixelmill.transforms.codecs.mask import AS_STORED, decode_mask
 from pixelmill.transforms.errors import DataError, MisfitError, SpecError
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
@@ -23,7 +24,7 @@ class Sample:
     It holds a whole batch when `count` is set: then each column has one entry for each sample.
     """
 
-    __slots__ = ("columns", "count", "history", "index", "path", "places", "roles", "visible")
+    __slots__ = ("columns", "count", "crop_index", "history", "index", "path", "places", "roles", "visible")
 
     def __init__(
         self,
@@ -45,6 +46,8 @@ class Sample:
         self.visible: tuple[Any, Any] | None = None
         # If it is a list, ops add to it what they do to coordinates.
         self.history: list[Any] | None = None
+        # The loader's, through which `Decode` can get at a crop alone.
+        self.crop_index: CropIndex | None = None
 
     def subjects(self) -> list[str]:
         """Return the columns that an op acts on."""

@@ -67,7 +67,7 @@ class Map(Stage):
         if not self._inputs:
             return self.op._flow(before)
         chosen = {name: before.columns.get(name, UNKNOWN) for name in self._inputs}
-        after = self.op._flow(Schema(chosen, _focus(before.roles, self._inputs)))
+        after = self.op._flow(Schema(chosen, before.roles.focus(self._inputs)))
         named = self._name(after.columns)
         # Images that the op made, such as those of `Views`, are images for later maps too.
         made = {
@@ -76,7 +76,8 @@ class Map(Stage):
             if own not in chosen and spec.layout
         }
         columns = {name: spec for name, spec in before.columns.items() if name not in self._spent}
-        return replace(before, columns={**columns, **named}, roles=before.roles.declare(made))
+        roles = before.roles if self._outputs else _with_boxes_of(after.roles, before.roles)
+        return replace(before, columns={**columns, **named}, roles=roles.declare(made))
 
     @cached_property
     def _spent(self) -> tuple[str, ...]:
@@ -97,12 +98,15 @@ class Map(Stage):
         chosen = {name: sample.columns[name] for name in self._inputs}
         if self._outputs:  # the inputs are kept, so the op must not add its work to them
             chosen = {name: v.fork() if isinstance(v, View) else v for name, v in chosen.items()}
-        roles = _focus(sample.roles, self._inputs)
+        roles = sample.roles.focus(self._inputs)
         part = Sample(chosen, roles, sample.count, sample.index, sample.path)
-        part.places = sample.places
+        part.places, part.visible = sample.places, sample.visible
         for name in self._spent:
             del sample.columns[name]
-        sample.columns.update(self._name(self._apply(part, place, epoch).columns))
+        part = self._apply(part, place, epoch)
+        sample.columns.update(self._name(part.columns))
+        if not self._outputs:
+            sample.roles, sample.visible = _with_boxes_of(part.roles, sample.roles), part.visible
         if self._new_roles:
             sample.roles = sample.roles.declare(self._new_roles)
         return sample
@@ -112,6 +116,7 @@ class Map(Stage):
             return self._call(sample)
         runner, key = self.op._built, epoch.once(self, self._key)
         if sample.places is None:
+            sample.crop_index = epoch.crop_index
             return runner._run(sample, derive(key, place))
         batch_key = derive(derive(key, -1), place)
         return runner._run_batch(sample, derive(key, sample.places), batch_key, epoch.workers)
@@ -159,11 +164,9 @@ class Map(Stage):
 
 
 @lru_cache(64)
-def _focus(roles: Roles, columns: tuple[str, ...]) -> Roles:
-    focused = roles.focus(columns)
-    # A label named beside an image rides along with it. Named beside other data, it is meant.
-    meant = {roles.of.get(name) for name in columns} == {"fixed", None}
-    return replace(focused, chosen=columns) if meant else focused
+def _with_boxes_of(part: Roles, whole: Roles) -> Roles:
+    """Return a sample's roles with what an op on some of its columns did to the boxes."""
+    return whole.vary(box_format=part.box_format, boxes_moved=part.boxes_moved)
 
 
 def _names(columns: str | Sequence[str] | None) -> tuple[str, ...]:

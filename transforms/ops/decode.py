@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from pixelmill.transforms import annotation_specs, annotations, codecs
+from pixelmill.transforms.codecs.jpeg import Jpeg
 from pixelmill.transforms.codecs.mask import decode_mask
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation, register
@@ -28,6 +29,10 @@ class Decode(Operation):
     `exif=False` keeps the stored orientation. Alpha is dropped, unless `background` gives a colour
     to blend it on. A file that declares more than `max_pixels` is refused unread.
     A mask's file is decoded with its image, to the class numbers that it stores.
+
+    `draft=True` trades exact pixels for speed on large JPEGs in RGB mode. If a resize follows, with
+    at most crops between, they are decoded at a half, a quarter or an eighth of their size, as by
+    Pillow's `draft`, but never below the size of the resize's result.
     """
 
     mode: Literal["rgb", "gray", "unchanged"] = "rgb"
@@ -35,6 +40,7 @@ class Decode(Operation):
     exif: bool = True
     background: Level | tuple[Level, Level, Level] | None = None
     max_pixels: PositiveInt = 175_000_000
+    draft: bool = False
 
     _lazy = True
 
@@ -59,7 +65,7 @@ class Decode(Operation):
 
     @cached_property
     def _request(self) -> codecs.Request:
-        return codecs.Request(self.mode, self.exif, self.background, self.max_pixels)
+        return codecs.Request(self.mode, self.exif, self.background, self.max_pixels, self.draft)
 
     def _infer_columns(self, schema: Schema) -> Schema:
         images = (n for n in schema.roles.framing(schema.columns) if n not in schema.roles.spatial)
@@ -90,7 +96,10 @@ class Decode(Operation):
         for name in names:
             value = sample.columns[name]
             if isinstance(value, ENCODED_TYPES) or is_pillow(value):
-                sample.columns[name] = View(codecs.decode(value, self._request))
+                source = codecs.decode(value, self._request)
+                if type(source) is Jpeg and sample.crop_index is not None:
+                    source.index = sample.crop_index, hash((sample.path, sample.index, name))
+                sample.columns[name] = View(source)
                 continue
             if isinstance(value, str):
                 self.infer(spec_of(value))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pixelmill.dataset.rescue import Rescue
+from pixelmill.transforms.codecs.crop_index import CropIndex
 from pixelmill.transforms.rng import key_of
 from pixelmill.transforms.workers import Workers
 
@@ -22,6 +23,8 @@ class Epoch:
     number: int
     seed: int
     workers: Workers
+    # What the loader has learnt of its JPEGs, which outlasts the epoch.
+    crop_index: CropIndex | None = None
     # What to do about the bad samples of the item that is being made.
     rescue: Rescue | None = None
     # The seed of orders, where it is not that of draws.

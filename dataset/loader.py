@@ -18,6 +18,8 @@ from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.join import Concat
 from pixelmill.dataset.stages.order import Repeat, reshuffler
 from pixelmill.transforms.buffers import Buffers
+from pixelmill.transforms.codecs.crop_index import CropIndex
+from pixelmill.transforms.cores import usable_memory
 from pixelmill.transforms.errors import DataError, ParameterError, brief
 from pixelmill.transforms.extras import require
 from pixelmill.transforms.params import Count, Probability, argument
@@ -37,6 +39,10 @@ class Loader:
     A bad sample raises `DataError`, unless `on_error` is "skip", which shortens its batch, or
     "replace", which puts in another and marks it in the column `padded`. Then `errors` lists the
     bad samples, and the run stops at more than `max_errors`: a number, or as a float a share.
+
+    The loader indexes JPEGs as it meets them, and from then on decodes only their crops, with the
+    same pixels. `index_bytes` bounds the memory for that: by default a tenth of the host's, divided
+    among its ranks. 0 turns it off.
     """
 
     def __init__(
@@ -48,6 +54,8 @@ class Loader:
         output: Literal["numpy", "torch"] = "numpy",
         on_error: Literal["raise", "skip", "replace"] = "raise",
         max_errors: int | float = 100,
+        *,
+        index_bytes: int | None = None,
     ) -> None:
         self._data: Dataset = argument("Loader", "data", data, Dataset)
         self._workers: int | None = argument("Loader", "workers", workers, Count | None)
@@ -60,6 +68,8 @@ class Loader:
         self._max_errors: int | float = argument(
             "Loader", "max_errors", max_errors, Count | Probability
         )
+        budget = argument("Loader", "index_bytes", index_bytes, Count | None)
+        self._crop_index = CropIndex(usable_memory() // 10 if budget is None else budget)
         if self._output == "torch":
             require("torch", "torch", "Loader(output='torch')")
         # As (epoch, row): where the next iteration starts, and where a resumed run would.
@@ -125,11 +135,13 @@ class Loader:
 
         The reader spent `waiting_seconds` in the loader and `consuming_seconds` between batches.
         The threads spent, together, `fetching_seconds` on reading files and on ops that do not
-        fuse, and `computing_seconds` on decoding and fused ops.
+        fuse, and `computing_seconds` on decoding and fused ops. The crop index holds
+        `indexed_files` in `index_bytes`.
         """
         counts = {"batches": self._batches, "samples": self._samples, "errors": len(self._errors)}
         seconds = {f"{kind}_seconds": self._clock.total(kind) for kind in _TIMES}
-        return {"workers": worker_count(self._workers, "Loader"), **counts, **seconds}
+        index = {"indexed_files": len(self._crop_index), "index_bytes": self._crop_index.size}
+        return {"workers": worker_count(self._workers, "Loader"), **counts, **seconds, **index}
 
     def close(self) -> None:
         """Stop every iteration under way, and free the spare batches. The loader stays usable."""
@@ -171,7 +183,8 @@ class Loader:
         # Without batches to share, the threads need samples of their own to work on.
         ahead = self._prefetch * (1 if self._data._batch_size else workers.count)
         maker = Maker(self._data, self._on_error, self._limit)
-        return Plan(maker, Epoch(number, self._seed, workers), range(first, length), ahead)
+        epoch = Epoch(number, self._seed, workers, self._crop_index)
+        return Plan(maker, epoch, range(first, length), ahead)
 
     def _deliver(self, epoch: int, row: int, outcome: Outcome) -> Item | None:
         for error in outcome.errors:

@@ -24,7 +24,17 @@ class Sample:
     It holds a whole batch when `count` is set: then each column has one entry for each sample.
     """
 
-    __slots__ = ("columns", "count", "crop_index", "history", "index", "path", "places", "roles", "visible")
+    __slots__ = (
+        "columns",
+        "count",
+        "crop_index",
+        "history",
+        "index",
+        "path",
+        "places",
+        "roles",
+        "visible",
+    )
 
     def __init__(
         self,

@@ -122,7 +122,7 @@ class Map(Stage):
         return runner._run_batch(sample, derive(key, sample.places), batch_key, epoch.workers)
 
     def _key(self, epoch: Epoch) -> int:
-        number = sum(isinstance(stage, Map) for stage in self.data._random_stages)
+        number = sum(isinstance(stage, Map) and stage._is_random for stage in self.data._chain())
         return key_of(epoch.seed, self.seed, epoch.number, number)
 
     def _call(self, sample: Sample) -> Sample:

@@ -9,6 +9,7 @@ import simplejpeg
 from PIL import Image, ImageOps
 from support import SHARED, assert_same, encode, needs_shared, noise, photos, picture, pillow_rgb
 
+from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.transforms.codecs import Request, jpeg
 from pixelmill.transforms.codecs.crop_index import CropIndex
@@ -122,3 +123,41 @@ def test_a_damaged_file_fares_as_it_does_without_the_index():
         assert outcome(bytes(data), (index, 0)) == outcome(bytes(data), None)
         indexed += len(index)
     assert indexed > 100
+
+
+def test_a_loader_indexes_as_it_goes_and_notices_a_rewritten_file(tmp_path):
+    for number, data in enumerate(FILES.values()):
+        (tmp_path / f"{number:02}.jpg").write_bytes(data)
+    ops = [T.Decode(), T.RandomResizedCrop(16, scale=(0.1, 0.5))]
+    data = ds.ImageFolder(tmp_path).shuffle().map(ops).batch(4)
+    loaders = [ds.Loader(data, 2, index_bytes=budget) for budget in (None, 1500, 0)]
+    for epoch in range(3):
+        for loader in loaders:
+            assert_same(list(loader), list(data.at_epoch(epoch)))
+        (tmp_path / "00.jpg").write_bytes(encode(noise(131, 147, 3, seed=epoch)))
+    whole, part, none = (loader.stats() for loader in loaders)
+    assert len(FILES) == whole["indexed_files"] > part["indexed_files"] > none["indexed_files"] == 0
+    assert part["index_bytes"] <= 1500
+
+
+@pytest.mark.parametrize("side", [200, 100, 40, 10])
+def test_a_draft_has_pillows_pixels(side):
+    data = encode(picture(403, 611))
+    reference = Image.open(io.BytesIO(data))
+    reference.draft("RGB", (side, side))
+    expected = T.Resize((side, side))(np.asarray(reference))
+    pipeline = T.Pipeline([T.Decode(draft=True), T.Resize((side, side))])
+    assert reference.height < 403
+    assert_same(pipeline(data), expected)
+    assert_same(pipeline.trace(data).output, expected)
+    assert_same(T.Decode(draft=True)(data), pillow_rgb(data))
+
+
+def test_a_draft_is_the_same_fused_or_not():
+    data = encode(picture(403, 611))
+    ops = [T.RandomResizedCrop(32), T.RandomHorizontalFlip(), T.CenterCrop(20)]
+    drafted, exact = (T.Pipeline([T.Decode(draft=draft), *ops]) for draft in (True, False))
+    for seed in range(20):
+        result = drafted(data, seed=seed)
+        assert_same(drafted.build(optimize=False)(data, seed=seed), result)
+        assert abs(result.astype(int) - exact(data, seed=seed)).mean() < 3

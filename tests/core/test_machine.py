@@ -8,9 +8,7 @@ import pytest
 
 from pixelmill.transforms.cores import usable_cores
 
-PAINT = (
-    "from pixelmill import transforms as T; import numpy as np; print(T.Pad(1)(np.eye(1)).sum())"
-)
+PAINT = "from pixelmill import transforms as T; import numpy as np; print(T.HorizontalFlip()(np.eye(1)).sum())"
 
 
 def python(code, **environment):

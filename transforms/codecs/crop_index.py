@@ -37,6 +37,9 @@ class CropIndex:
         self._full = budget < _OVERHEAD
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CropIndex, (self.budget,)  # a copy learns anew
+
     def __len__(self) -> int:
         return sum(entry is not _UNSUITED for entry in list(self._entries.values()))
 

@@ -18,6 +18,7 @@ Shape = int | Sequence[int] | None
 _MASK = 2**64 - 1
 _GAMMA = 0x9E3779B97F4A7C15
 _UNIT = 2.0**-53
+_PIECE = 1 << 16
 
 
 def derive(key: Key, number: Any) -> Key:
@@ -102,10 +103,11 @@ class Rng:
     def permutation(self, count: int) -> NDArray[np.int64]:
         """Draw an order of the numbers below `count`."""
         # Each number rides in the low bits of its hash: sorting values is far faster than argsort.
-        low = (1 << count.bit_length()) - 1
-        tagged: NDArray[np.uint64] = self.bits(count)
-        tagged &= _MASK ^ low
-        tagged |= np.arange(count, dtype=np.uint64)
+        low = np.uint64((1 << count.bit_length()) - 1)
+        tagged = np.arange(count, dtype=np.uint64)
+        for start in range(0, count, _PIECE):  # so that hashing needs little memory of its own
+            piece = tagged[start : start + _PIECE]
+            piece |= self.bits(len(piece)) & ~low
         tagged.sort()
         tagged &= low
         return tagged.view(np.int64)

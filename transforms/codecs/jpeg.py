@@ -1,6 +1,8 @@
 """JPEG through libjpeg-turbo, without the GIL, decoding no more than a window needs."""
 
 import copy
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,13 @@ START, END = b"\xff\xd8", b"\xff\xd9"
 _MOST_SHARE, _LEAST_BYTES = 0.85, 4096
 # Below this size, several of libjpeg-turbo's scales give the same number of pixels.
 _LEAST_SIDE = 9
+
+
+@cache
+def _decoder() -> Callable[..., Array]:
+    import simplejpeg
+
+    return simplejpeg.decode_jpeg  # type: ignore[no-any-return]
 
 
 def open_jpeg(data: bytes, request: Request, path: str | None) -> "Jpeg | None":
@@ -84,15 +93,13 @@ class Jpeg:
 
     def _piece(self, index: CropIndex, key: int, *bounds: int) -> tuple[Array, int, int] | None:
         """Decode a rectangle alone, or return None."""
-        import simplejpeg
-
         factor = self._factor
         y0, y1, x0, x1 = bounds
         full = (y0 * factor, y1 * factor, x0 * factor, x1 * factor)
         if not (piece := index.cut(key, self._data, full, 2 * factor)):
             return None
         try:
-            pixels = simplejpeg.decode_jpeg(piece.data, **self._scale(piece.height, piece.width))
+            pixels = _decoder()(piece.data, **self._scale(piece.height, piece.width))
         except (ValueError, KeyError):
             index.refuse(key)
             return None
@@ -100,8 +107,6 @@ class Jpeg:
 
     def _top_rows(self, rows: int) -> Array | None:
         """Decode the first rows, by lowering the height in the header, or return None."""
-        import simplejpeg
-
         header, factor = self._header, self._factor
         rows = max(rows + 2, _LEAST_SIDE)  # subsampled colour is interpolated from the rows below
         if header.restarts or rows * factor + 16 > header.height:
@@ -110,7 +115,7 @@ class Jpeg:
         data[header.frame + 5 : header.frame + 7] = (rows * factor).to_bytes(2)
         pixels = np.empty((rows, -(-header.width // factor), 3), np.uint8)
         try:
-            simplejpeg.decode_jpeg(data, buffer=pixels, **self._scale(rows * factor, header.width))
+            _decoder()(data, buffer=pixels, **self._scale(rows * factor, header.width))
         except (ValueError, KeyError) as error:
             # Having filled the buffer, the decoder objects to the rows that it did not need.
             if not str(error).endswith("extraneous bytes before marker 0xd9"):
@@ -145,10 +150,8 @@ def decode_strictly(data: bytes, sequential: bool, **options: Any) -> Array | No
 
     Missing data is refused here, because Pillow can fill it with grey in silence.
     """
-    import simplejpeg
-
     try:
-        return np.asarray(simplejpeg.decode_jpeg(data, **options))
+        return np.asarray(_decoder()(data, **options))
     except (ValueError, KeyError) as error:
         if "premature end" not in str(error).lower():
             return None

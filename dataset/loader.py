@@ -16,6 +16,7 @@ from pixelmill.dataset.iteration import EpochIterator, Item, Plan
 from pixelmill.dataset.rescue import identity
 from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.join import Concat
+from pixelmill.dataset.stages.map import build_maps
 from pixelmill.dataset.stages.order import Repeat, reshuffler
 from pixelmill.transforms.buffers import Buffers
 from pixelmill.transforms.codecs.crop_index import CropIndex
@@ -174,6 +175,7 @@ class Loader:
     def _begin(self) -> Plan:
         # Called at an iterator's first `next`, since frameworks probe a loader with `iter`.
         self._warn_if_unsharded()
+        build_maps(self._data)
         (number, first), length = self._next, len(self)
         if not length:
             warn("Loader: the dataset is empty, or has less than one whole batch")

@@ -8,7 +8,7 @@ from pixelmill.transforms.device_order import require_order
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.explain import explain
 from pixelmill.transforms.operation import Operation, register
-from pixelmill.transforms.params import Count, Pair
+from pixelmill.transforms.params import Count, Pair, PositiveInt
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import Role, Roles
 from pixelmill.transforms.runner import Step, TensorOp
@@ -26,6 +26,7 @@ class Pipeline(Operation):
     `mask_fill` is what masks are padded with, and `flip_pairs` lists the keypoints that change
     places in a mirror image; all three hold for the rest of the sample's way.
     `check_ranges=False` waives the checks on value ranges, such as dividing by 255 twice.
+    A geometric op refuses to make an image of more than 175 million pixels, or `max_pixels`.
     """
 
     ops: Sequence[Operation]
@@ -34,6 +35,7 @@ class Pipeline(Operation):
     mask_fill: int | float = 0
     flip_pairs: Sequence[Pair[Count]] | None = None
     check_ranges: bool = True
+    max_pixels: PositiveInt | None = None
 
     def validate(self) -> None:
         paired = [number for pair in self.flip_pairs or () for number in pair]
@@ -54,7 +56,7 @@ class Pipeline(Operation):
     def build(self, optimize: bool = True) -> TensorOp:
         """Return the runner. With `optimize=False` each step is computed in full, on its own."""
         require_order(self.ops)
-        declares = self.roles or self.mask_fill or self.flip_pairs
+        declares = self.roles or self.mask_fill or self.flip_pairs or self.max_pixels
         steps = [Step(_Declare(self))] if declares else []
         steps += [step for op in self.ops for step in op.build()._steps]
         return TensorOp(self, [step._replace(fuse=optimize) for step in steps])
@@ -110,6 +112,7 @@ def _declared(pipeline: Pipeline, roles: Roles) -> Roles:
     return roles.declare(pipeline.roles or {}).vary(
         mask_fill=pipeline.mask_fill or roles.mask_fill,
         flip_pairs=pipeline.flip_pairs or roles.flip_pairs,
+        max_pixels=pipeline.max_pixels or roles.max_pixels,
     )
 
 

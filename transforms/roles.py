@@ -15,6 +15,8 @@ PER_INSTANCE = ("boxes", "masks", "keypoints", "instance")
 # Columns with these roles say where things are, so they move with the image.
 SPATIAL = ("mask", "masks", "boxes", "keypoints")
 
+MAX_PIXELS = 175_000_000
+
 _USUAL = FrozenDict(
     image="image",
     mask="mask",
@@ -48,6 +50,7 @@ class Roles:
     of: Mapping[str, str] = _USUAL
     mask_fill: float = 0
     flip_pairs: Sequence[Sequence[int]] | None = None
+    max_pixels: int = MAX_PIXELS
     # Columns that ops act on in place of the images, because a map named them.
     chosen: tuple[str, ...] = ()
     # Set when a map named boxes without their labels: to drop a row would put them out of step.

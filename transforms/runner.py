@@ -101,7 +101,7 @@ class TensorOp:
                 op._run(sample, NO_DRAWS if draw is None else Rng(derive(key, draw)))
                 if not fuse:
                     for value in sample.columns.values():
-                        if isinstance(value, View):
+                        if isinstance(value, View) and not value.awaits_scale:
                             value.settle()
             except OffDeviceError as error:
                 raise error.naming(op.name) from None

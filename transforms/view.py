@@ -146,7 +146,7 @@ class View:
     @property
     def awaits_scale(self) -> bool:
         """Whether the source is a draft, whose pixels depend on the scale that follows."""
-        return not isinstance(self._source, np.ndarray) and self._source.draft
+        return bool(getattr(getattr(self, "_source", None), "draft", False))
 
     def map(self, table: Array) -> None:
         """Make `table` the values that replace the source's bytes."""

@@ -5,8 +5,10 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from pixelmill.dataset.base import Stage, step
+from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.device_order import require_order
+from pixelmill.transforms.device_samples import TensorSample, bind, bound_for
 from pixelmill.transforms.errors import ParameterError, SpecError, brief, suggest
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.params import Some
@@ -107,6 +109,8 @@ class Map(Stage):
         sample.columns.update(self._name(part.columns))
         if not self._outputs:
             sample.roles, sample.visible = _with_boxes_of(part.roles, sample.roles), part.visible
+        if isinstance(part, TensorSample) and not self._outputs:
+            bind(sample, bound_for(part))
         if self._new_roles:
             sample.roles = sample.roles.declare(self._new_roles)
         return sample
@@ -164,6 +168,25 @@ class Map(Stage):
 
 
 @lru_cache(64)
+def build_maps(data: Dataset) -> None:
+    """Build every op of a chain now, so that it fails early, and takes this thread's GPU."""
+    crossing_of(data)
+    for stage in data._chain():
+        if isinstance(stage, Map) and isinstance(stage.op, Operation):
+            stage.op._built  # noqa: B018
+
+
+def crossing_of(data: Dataset) -> Operation | None:
+    """Return the op that makes tensors of a chain's images, having checked the ops after it."""
+    crossing = next(filter(None, map(crossing_of, data._parents)), None)
+    if not isinstance(data, Map):
+        return crossing
+    if not isinstance(data.op, Operation):
+        return None  # a function may do anything with tensors
+    on_images = not data._inputs or data.data._schema.roles.named(data._inputs, "image")
+    return require_order([data.op], crossing) if on_images and not data._outputs else crossing
+
+
 def _with_boxes_of(part: Roles, whole: Roles) -> Roles:
     """Return a sample's roles with what an op on some of its columns did to the boxes."""
     return whole.vary(box_format=part.box_format, boxes_moved=part.boxes_moved)

@@ -8,7 +8,11 @@ import pytest
 
 from pixelmill.transforms.cores import usable_cores
 
-PAINT = "from pixelmill import transforms as T; import numpy as np; print(T.HorizontalFlip()(np.eye(1)).sum())"
+PAINT = """
+import numpy as np
+from pixelmill import transforms as T
+print(T.HorizontalFlip()(np.eye(1)).sum())
+"""
 
 
 def python(code, **environment):

@@ -248,3 +248,15 @@ def test_contract(op, monkeypatch):
     )
     T.check_op(op, picture(37, 45))
     assert torch.equal(T.Pipeline([op, T.Invert()]).trace(IMAGES[0]).output, op(255 - IMAGES[0]))
+
+
+def test_columns_that_a_map_does_not_name_become_tensors_too():
+    data = ds.Arrays(image=IMAGES, label=list(range(len(IMAGES))))
+    batch = data.map(T.ToDevice("cpu"), "image").batch(2)[0]
+    assert all(torch.is_tensor(column) for column in batch.values())
+
+
+def test_a_loader_checks_the_order_across_maps_before_it_reads():
+    data = ds.ImageFolder("nowhere").map([T.Decode(), T.ToDevice("cpu")]).map(T.Resize(8))
+    with pytest.raises(T.PixelmillError, match="Resize"):
+        next(iter(ds.Loader(data)))

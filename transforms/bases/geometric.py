@@ -6,7 +6,7 @@ from typing import ClassVar
 from pixelmill.transforms import annotation_specs, annotations
 from pixelmill.transforms.coordinates import Moved
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.moves import Move, size_after
+from pixelmill.transforms.moves import Displace, Flip, Move, size_after
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import NO_DRAWS, Rng
 from pixelmill.transforms.sample import Sample
@@ -15,6 +15,7 @@ from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View, fill_values
 
 Size = tuple[int | None, int | None]
+_SIZELESS = (Flip, Displace)
 
 
 class GeometricOp(Operation):
@@ -65,7 +66,14 @@ class GeometricOp(Operation):
 
     def _move(self, sample: Sample, views: list[View], step: Moved) -> None:
         """Apply a step's moves to the images, which are `views`, and to all that follows them."""
-        _, moves, height, width = step
+        (_, moves, height, width), limit = step, sample.roles.max_pixels
+        for move in moves:
+            if not isinstance(move, _SIZELESS) and move.height * move.width > limit:
+                raise SpecError(
+                    f"would turn a {height} x {width} image into {move.height} x {move.width}, "
+                    f"beyond the limit of {limit:,} pixels. Bound its long side, as with "
+                    "max_size, or raise Pipeline(max_pixels=)."
+                )
         for view in views:
             if view.height != height or view.width != width:
                 raise SpecError(

@@ -13,6 +13,7 @@ from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.params import Between, PositiveInt
 from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.roles import MAX_PIXELS
 from pixelmill.transforms.sample import ENCODED_TYPES, Sample, is_pillow, spec_of
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
@@ -39,7 +40,7 @@ class Decode(Operation):
     _: KW_ONLY
     exif: bool = True
     background: Level | tuple[Level, Level, Level] | None = None
-    max_pixels: PositiveInt = 175_000_000
+    max_pixels: PositiveInt = MAX_PIXELS
     draft: bool = False
 
     _lazy = True

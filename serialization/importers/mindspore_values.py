@@ -41,10 +41,14 @@ def _tensor(op: "Saved", key: str) -> Any:
         return _values(tensor)
 
 
+def _cutoff(op: "Saved") -> Any:
+    return op["cutoff"] if op.is_pillow else op["cutoff"] // 1  # the native op drops the fraction
+
+
 def _gaussian_blur(op: "Saved") -> T.Operation:
     sizes, sigmas = op["kernel_size"], op["sigma"]
     across = sigmas[0] or 0.15 * sizes[0] + 0.35
-    down = sigmas[-1] or across
+    down = across if len(sigmas) == 1 else sigmas[1] or 0.15 * sizes[-1] + 0.35
     return T.GaussianBlur(sizes, across, sigma_y=None if down == across else down)
 
 
@@ -96,7 +100,7 @@ OPS: dict[str, "Translation"] = {
     "AdjustSharpness": lambda op: T.AdjustSharpness(
         op["sharpness_factor"], arithmetic=op.arithmetic
     ),
-    "AutoContrast": lambda op: T.AutoContrast(op["cutoff"], op["ignore"]),
+    "AutoContrast": lambda op: T.AutoContrast(_cutoff(op), op["ignore"]),
     "Concatenate": lambda op: T.Concatenate(
         op["axis"], _tensor(op, "prepend"), _tensor(op, "append")
     ),
@@ -134,7 +138,7 @@ OPS: dict[str, "Translation"] = {
         op["degree"], op["prob"], arithmetic=op.arithmetic
     ),
     "RandomAutoContrast": lambda op: T.RandomAutocontrast(
-        op["prob"], cutoff=op["cutoff"], ignore=op["ignore"]
+        op["prob"], cutoff=_cutoff(op), ignore=op["ignore"]
     ),
     "RandomColor": lambda op: T.RandomColor(op["degrees"], arithmetic=op.arithmetic),
     "RandomColorAdjust": lambda op: T.ColorJitter(

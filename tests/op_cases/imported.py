@@ -15,6 +15,7 @@ CASES = [
     T.Solarize(100, float_white=255),
     T.CenterCrop(48, odd_padding="offset"),
     T.Resize(11, rounding="float64"),
+    T.RandomAffine(20, shear=(-9, 9, -5, 5), matrix="turned-axes"),
     T.ByChannels(T.Pad(2, 10), T.Pad(2, (10, 20, 30))),
     (T.ByChannels(T.RandomCrop(5), T.RandomCrop(6)), noise(9, 7)),
     T.ConvertBoundingBoxFormat("xywh", if_column="bbox"),

@@ -25,11 +25,13 @@ def turn_hue(image: Bytes, steps: int, out: Bytes) -> None:
         else:
             arc = blue - red + 2 * spread if top == green else red - green + 4 * spread
         hue = (((arc * _PER_SPREAD[spread] + 2048) >> 12) + steps) & 255
-        chroma = float32(top * ((spread * _PER_VALUE[top] + 2048) >> 12)) / float32(255)
+        saturation = float32((spread * _PER_VALUE[top] + 2048) >> 12) * float32(1 / 255)
+        value = float32(top) * float32(1 / 255)
         # A turn has 256 steps on the way there, and 255 on the way back.
         sixths = float32(hue) * float32(6 / 255)
+        sector = int32(sixths)
+        part = sixths - float32(sector)
+        drops = (part, float32(1), float32(1), float32(1) - part, float32(0), float32(0))
         for channel in range(3):
-            place = sixths + float32(5 - 2 * channel)
-            place = place - float32(6) if place >= 6 else place
-            drop = max(min(place, float32(4) - place, float32(1)), float32(0))
-            out[3 * i + channel] = uint8(float32(top) - chroma * drop + float32(0.5))
+            level = value * (float32(1) - saturation * drops[(sector + 5 - 2 * channel) % 6])
+            out[3 * i + channel] = uint8(level * float32(255))  # truncated, as OpenCV 4.11 does

@@ -1,12 +1,13 @@
 """Rotations and other affine warps."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Literal
 
 from pixelmill.transforms import matrices
 from pixelmill.transforms.bases.geometric import GeometricOp, Size
-from pixelmill.transforms.matrices import ExpandRounding, Matrix
+from pixelmill.transforms.matrices import ExpandRounding, Matrix, Point
 from pixelmill.transforms.moves import Arithmetic, BorderMode, Move, Warp, WarpInterpolation
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import (
@@ -155,7 +156,8 @@ class RandomAffine(Warping):
 
     `translate` holds the greatest shifts along x and y as shares of the width and height, or a
     range for each. Shifts are whole pixels unless `round_translation=False`. `shear` is a range
-    along x, or one along x and one along y.
+    along x, or one along x and one along y. With `matrix="turned-axes"` a shear turns an axis
+    without stretching it, and the centre lies half a pixel further right and down.
     """
 
     degrees: NonNegative | Interval[float]
@@ -167,6 +169,7 @@ class RandomAffine(Warping):
     center: Pair[float] | None = None
     _: KW_ONLY
     round_translation: bool = True
+    matrix: Literal["sheared", "turned-axes"] = "sheared"
     padding_mode: BorderMode = "constant"
     arithmetic: Arithmetic = "pillow"
 
@@ -180,7 +183,20 @@ class RandomAffine(Warping):
         shear_y = shears[2:] if isinstance(shears, Sequence) else ()
         shear = _draw(rng, shears), _draw(rng, shear_y or 0)
         center = self.center or (width / 2, height / 2)
-        return self._warp(matrices.affine(degrees, shift, scale, shear, center), height, width)
+        make = matrices.affine if self.matrix == "sheared" else _turned_axes
+        return self._warp(make(degrees, shift, scale, shear, center), height, width)
+
+
+def _turned_axes(
+    degrees: float, translate: Point, scale: float, shear: Point, center: Point
+) -> Matrix:
+    down, across = (math.radians(degrees + angle) for angle in shear)
+    area = scale * math.cos(down - across)
+    a, b = math.cos(down) / area, math.sin(down) / area
+    d, e = -math.sin(across) / area, math.cos(across) / area
+    middle = center[0] + 0.5, center[1] + 0.5
+    x, y = middle[0] + translate[0], middle[1] + translate[1]
+    return (a, b, middle[0] - a * x - b * y), (d, e, middle[1] - d * x - e * y), (0, 0, 1)
 
 
 def _draw(rng: Rng, limits: float | Sequence[float]) -> float:

@@ -99,13 +99,13 @@ def _affine(op: "Saved") -> T.Operation:
 
 def _random_affine(op: "Saved") -> T.Operation:
     shares = list(op["translate"])
-    rules = _warping(op) | {"round_translation": op.is_pillow}
+    rules = _warping(op)
     if op.is_pillow:  # there the first two are the greatest shifts along x and y
         shares, rules["matrix"] = [abs(share) for share in shares[:2]], "turned-axes"
     elif len(shares) == 2:  # a range along x alone
         shares += [0, 0]
     amounts = op["degrees"], shares, op["scale"], op["shear"]
-    return op.filled(T.RandomAffine(*amounts, **rules))
+    return op.filled(T.RandomAffine(*amounts, round_translation=op.is_pillow, **rules))
 
 
 def _perspective(op: "Saved") -> T.Operation:

@@ -10,6 +10,8 @@ from pixelmill.serialization.importers.assembly import warn
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.errors import FormatError, brief
 
+Sampling = Callable[[Entry, ds.Dataset], ds.Dataset]
+
 _SHUFFLES = {0: False, 2: True}
 _PER_OBJECT = T.Pipeline([T.Reshape([-1, 1]), T.TypeCast("uint32")])
 
@@ -19,7 +21,7 @@ def sampled(data: ds.Dataset, node: Any, place: str) -> ds.Dataset:
     if not isinstance(node, dict) or not isinstance(node.get("sampler_name"), str):
         raise FormatError(f"{place}: expected a sampler with a sampler_name; got {brief(node)}")
     sampler = Entry(node["sampler_name"], node, place)
-    translation = sampler.look_up(_SAMPLERS, "sampler")
+    translation: Sampling = sampler.look_up(_SAMPLERS, "sampler")
     with sampler.translating():
         sampler.ignore("sampler_name")
         for number, child in enumerate(sampler.get("child_sampler", [])):
@@ -61,7 +63,7 @@ def _per_class(sampler: Entry, data: ds.Dataset) -> ds.Dataset:
     return data.balance(sampler["num_val"])
 
 
-_SAMPLERS: dict[str, Callable[[Entry, ds.Dataset], ds.Dataset]] = {
+_SAMPLERS: dict[str, Sampling] = {
     "DistributedSampler": _distributed,
     "PKSampler": _per_class,
     "RandomSampler": _random,

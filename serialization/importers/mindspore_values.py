@@ -58,7 +58,7 @@ def _grayscale(op: "Saved") -> list[T.Operation]:
     return [T.Grayscale(3), *last]
 
 
-def _to_tensor(op: "Saved") -> list[T.Operation]:
+def _to_tensor(op: "Saved") -> Sequence[T.Operation]:
     # Unlike ours, it divides floats by 255 too.
     ops, dtype = [T.Rescale(1 / 255), T.ToTensor()], op["output_type"]
     return ops if dtype == "float32" else [*ops, T.TypeCast(dtype)]

@@ -1,18 +1,20 @@
 """MindSpore's files, written by hand."""
 
 import json
+import re
 
 import numpy as np
 import pytest
 from mindspore_data import images, mapped, native, python, stage, write_datasets
 from PIL import Image, ImageOps
-from support import assert_same, encode, picture
+from support import REPOSITORY, assert_same, encode, picture
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.serialization import FormatError, from_mindspore
 
+PAGE = REPOSITORY / "docs" / "from-mindspore.md"
 IMAGE = picture(37, 53)
 UNIT = {"mean": [0.5], "std": [0.5]}
 VOC = {"dataset_dir": "voc", "usage": "train", "task": "Detection", "class_indexing": {}}
@@ -52,6 +54,19 @@ def test_exif_is_ignored():
     assert_same(
         from_mindspore([native("Decode", rgb=True)])(encode(IMAGE, "PNG", exif=exif)), IMAGE
     )
+
+
+def test_a_file_may_come_as_a_flat_array():
+    file = np.frombuffer(encode(IMAGE, "PNG"), np.uint8)
+    decode = from_mindspore([native("Decode", rgb=True)])
+    assert_same(decode(file), IMAGE)
+    assert_same(decode.run_batch([file, file]), np.stack([IMAGE, IMAGE]))
+
+
+def test_the_page_runs():
+    for block in re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.S):
+        exec(block, names := {})
+        assert names["image"].shape == (3, 32, 32)
 
 
 def test_the_native_contrast_ops_drop_a_fraction_and_carry_a_stray_device():
@@ -167,6 +182,20 @@ def test_voc_has_mindspores_numbers_and_drops_an_object_whole():
         assert [[1] if top == 6 else [0] for top in row["bbox"][:, 1]] == row["label"].tolist()
         seen.update(row["label"].ravel().tolist())
     assert seen == {0, 1}
+
+
+def test_cifar100_has_both_labels(tmp_path):
+    (tmp_path / "train.bin").write_bytes(bytes([4, 70]) + bytes(3072))
+    source = {"dataset_dir": ".", "usage": "train", "sampler": sampler("Sequential", start_index=0)}
+    (row,) = rows(stage("Cifar100Dataset", **source))
+    assert list(row) == ["image", "coarse_label", "fine_label"]
+    assert_same([row["coarse_label"], row["fine_label"]], [np.uint32(4), np.uint32(70)])
+
+
+def test_a_concat_can_be_sharded():
+    picker = sampler("Distributed", num_shards=4, shard_id=2, shuffle_mode=0)
+    found = rows(stage("Concat", images(), images(), sampler=picker))
+    assert [(list(row), row["label"]) for row in found] == [(["image", "label"], 1)] * 2
 
 
 def test_loading_reads_none_of_the_datasets_files():

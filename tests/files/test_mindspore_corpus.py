@@ -160,6 +160,7 @@ ROWS = [case for case in CASES if case["class"] not in UNSIZED and case["id"] no
 
 @pytest.mark.heavy
 @pytest.mark.usefixtures("_datasets")
+@pytest.mark.filterwarnings("ignore:Imported with check_ranges")
 @pytest.mark.parametrize("case", ROWS, ids=case_id)
 def test_each_op_gives_mindspores_row_in_a_graph(case):
     inputs, expected = CORPUS["contexts"][case["context"]]["columns"], case["first_row"]

@@ -22,6 +22,10 @@ from pixelmill.transforms.view import View
 Level = Annotated[int, Between(0, 255)]
 
 
+def _is_file(spec: Spec) -> bool:
+    return spec.dtype == "encoded" or (spec.dtype == "uint8" and len(spec.shape or ()) == 1)
+
+
 @register("Decode")
 class Decode(Operation):
     """Turn encoded bytes, a `pathlib.Path`, a Pillow image or an array into upright uint8 RGB.
@@ -30,6 +34,7 @@ class Decode(Operation):
     `exif=False` keeps the stored orientation. Alpha is dropped, unless `background` gives a colour
     to blend it on. A file that declares more than `max_pixels` is refused unread.
     A mask's file is decoded with its image, to the class numbers that it stores.
+    A flat uint8 array, as `numpy.fromfile` gives, is taken as a file's bytes.
 
     `draft=True` trades exact pixels for speed on large JPEGs in RGB mode. If a resize follows, with
     at most crops between, they are decoded at a half, a quarter or an eighth of their size, as by
@@ -52,7 +57,7 @@ class Decode(Operation):
     def output_spec(self, spec: Spec) -> Spec:
         if spec.dtype == "text":
             raise SpecError("takes bytes or a pathlib.Path, never a str. Pass Path(name).")
-        spec = (Spec(None, None) if spec.dtype == "encoded" else spec).as_image()
+        spec = (Spec(None, None) if _is_file(spec) else spec).as_image()
         if self.mode == "unchanged":
             return spec.replace(layout="HWC")
         if (spec.channels or 0) > 4:
@@ -96,6 +101,8 @@ class Decode(Operation):
     def _decode_images(self, sample: Sample, names: list[str]) -> None:
         for name in names:
             value = sample.columns[name]
+            if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8:
+                value = value.tobytes()
             if isinstance(value, ENCODED_TYPES) or is_pillow(value):
                 source = codecs.decode(value, self._request)
                 if type(source) is Jpeg and sample.crop_index is not None:

@@ -1,11 +1,15 @@
 """What ops, sources and stages share: checked, frozen fields that are also their saved form."""
 
 import dataclasses
+import enum
 import inspect
 import math
 from collections.abc import Callable, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, get_type_hints
+
+import numpy as np
 
 from pixelmill.transforms import params
 from pixelmill.transforms.errors import (
@@ -83,6 +87,10 @@ class Config:
     def _encode(self, key: str, value: Any) -> Any:
         if isinstance(value, Config):
             return value._to_node()
+        if isinstance(value, enum.Enum):
+            return self._encode(key, value.value)
+        if isinstance(value, Path | np.dtype) and _hints(type(self))[key] is not Any:
+            return str(value)
         if isinstance(value, tuple):
             return [self._encode(key, item) for item in value]
         if isinstance(value, dict):
@@ -90,6 +98,8 @@ class Config:
         if isinstance(value, str | int | None) or (type(value) is float and math.isfinite(value)):
             return value
         advice = " Make it an op: subclass T.Operation and add @T.register." * callable(value)
+        if isinstance(value, np.ndarray):
+            advice = " Annotate the field as Sequence[float], which takes arrays too."
         raise FormatError(f"{self.name} cannot be saved: its {key} is {brief(value)}.{advice}")
 
     @classmethod

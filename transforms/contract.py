@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from pixelmill.transforms.bases.value import ValueOp
-from pixelmill.transforms.errors import ContractError
+from pixelmill.transforms.codecs import from_pillow
+from pixelmill.transforms.errors import ContractError, ParameterError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.pipeline import Pipeline
 from pixelmill.transforms.rng import Rng, derive, key_of
 from pixelmill.transforms.runner import name_inputs
-from pixelmill.transforms.sample import Sample, spec_of
+from pixelmill.transforms.sample import Sample, is_pillow, spec_of
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import Spec
 
 Columns = dict[str, Any]
 
@@ -31,6 +34,8 @@ def check_op(op: Operation, example: Any) -> None:
     cannot apply to it in its `exempt_from`. The example for a `BatchOp` is a batch, and for an op
     with several inputs a dict or a tuple of them.
     """
+    if not isinstance(op, Operation):
+        raise ParameterError(f"check_op: op must be {Operation._noun}; got {brief(op)}")
     inputs = example if isinstance(example, tuple) and op._arguments[1:] else (example,)
     columns = dict(example) if isinstance(example, Mapping) else name_inputs(op, *inputs)
     for name, check in _CHECKS.items():
@@ -77,7 +82,8 @@ def _spec(op: Operation, columns: Columns) -> str | None:
     def one(batch: Columns) -> Columns:
         return Sample(batch, count=1).take(0).columns if op._per_batch else batch
 
-    declared = op.infer({name: spec_of(value) for name, value in one(columns).items()})
+    # Not `infer`, which an author may have written for a single spec.
+    declared = op._flow(Schema({k: spec_of(value) for k, value in one(columns).items()})).columns
     for seed in _SEEDS:
         result = one(_run(op, columns, seed))
         if declared.keys() != result.keys():
@@ -90,7 +96,18 @@ def _spec(op: Operation, columns: Columns) -> str | None:
             wrong = clash or len(shape or ()) != len(real.shape or ())
             if wrong or (spec.dtype and real.dtype and spec.dtype != real.dtype):
                 return f"it declares {name} as {spec}, but gives {real}"
+            if found := _outside_range(result[name], spec):
+                return f"it declares {name} as {spec}, but gives values in {found}"
     return None
+
+
+def _outside_range(value: Any, spec: Spec) -> str | None:
+    """Return the range of the values if it is far from the declared one, which is nominal."""
+    if not spec.range or not isinstance(value, np.ndarray) or not value.size:
+        return None
+    (low, high), least, most = spec.range, float(value.min()), float(value.max())
+    far = least < low - (high - low) or most > high + (high - low)
+    return f"{least:g}..{most:g}" if far else None
 
 
 def _input(op: Operation, columns: Columns) -> str | None:
@@ -118,9 +135,11 @@ def _fusion(op: Operation, columns: Columns) -> str | None:
         if not _same(result, unfused(_spare(op, columns), seed=seed)):
             return "fused and unfused results differ"
         image = columns.get("image")
-        if isinstance(op, ValueOp) and isinstance(image, np.ndarray) and image.ndim == 3:
-            direct = op.apply(image.copy(), Rng(derive(key_of(seed), 0)))
-            if direct.shape == result["image"].shape and not _same(direct, result["image"]):
+        image = from_pillow(image) if is_pillow(image) else image
+        if isinstance(op, ValueOp) and isinstance(image, np.ndarray) and image.ndim > 1:
+            direct = op.apply(np.atleast_3d(image).copy(), Rng(derive(key_of(seed), 0)))
+            fused = np.atleast_3d(result["image"])
+            if direct.shape == fused.shape and not _same(direct, fused):
                 return "a value's result depends on other pixels; subclass Operation instead"
     return None
 

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NoReturn, TypeVar, Union, get_args, get_origin
 
@@ -19,6 +20,9 @@ from pixelmill.transforms.errors import DescriptionError, ParameterError, brief
 
 class UnfitError(Exception):
     """A value does not fit an annotation."""
+
+    # The first item of a list that does not fit, as its [index] and value.
+    item: tuple[str, Any] | None = None
 
 
 class FrozenDict(dict[str, Any]):
@@ -104,6 +108,8 @@ def _path_text(value: Any) -> str:
 
 _T = TypeVar("_T")
 LATE = object()
+# Of a longer list, a message shows only the item at fault.
+_SHOWN_ITEMS = 4
 
 # A field added after the first release: it is saved only when off its default.
 Late = Annotated[_T, LATE]
@@ -137,8 +143,11 @@ def argument(caller: str, key: str, value: Any, hint: Any, *, saved: bool = Fals
     """Return a parameter in the plain form of `hint`, or raise a `ParameterError` that names it."""
     try:
         return _inside(key, value, hint, saved)
-    except UnfitError:
-        error = ParameterError(f"{caller}: {key} must be {describe(hint)}; got {brief(value)}")
+    except UnfitError as unfit:
+        got = brief(value)
+        if unfit.item and isinstance(value, list | tuple) and len(value) > _SHOWN_ITEMS:
+            got = f"{brief(unfit.item[1])} at {key}{unfit.item[0]}"
+        error = ParameterError(f"{caller}: {key} must be {describe(hint)}; got {got}")
         error.place = key
         raise error from None
 
@@ -163,12 +172,26 @@ def convert(value: Any, hint: Any, *, saved: bool = False) -> Any:
         raise UnfitError
     if hasattr(hint, "_from_node"):
         return hint._from_node(value) if saved else _only_if(value, isinstance(value, hint))
+    if isinstance(hint, enum.EnumType):
+        return _member(value, hint)
+    if hint is Path:
+        return Path(_path_text(value))
+    if (origin or hint) is np.dtype:
+        return np.dtype(_dtype_name(value))
     return _convert_plain(value, origin or hint, args, saved)
+
+
+def _member(value: Any, kind: enum.EnumType) -> Any:
+    try:
+        return kind(tuple(value) if isinstance(value, list) else value)
+    except ValueError:
+        raise UnfitError from None
 
 
 def _convert_plain(value: Any, kind: Any, args: tuple[Any, ...], saved: bool) -> Any:
     if isinstance(value, enum.Enum):
-        value = value.value
+        # Another library's numbers mean nothing here, but its names do: Resampling.BICUBIC.
+        value = value.name if kind is Literal and value.name.lower() in args else value.value
     elif hasattr(value, "tolist") and kind is not np.ndarray:
         value = value.tolist()
 
@@ -206,6 +229,10 @@ def _inside(place: str, value: Any, hint: Any, saved: bool) -> Any:
     except DescriptionError as error:
         error.within(place)
         raise
+    except UnfitError as unfit:
+        if place.startswith("["):
+            unfit.item = place, value
+        raise
 
 
 def describe(hint: Any) -> str:
@@ -220,6 +247,10 @@ def describe(hint: Any) -> str:
     if origin in (Union, UnionType):
         options = [option for option in args if not (option is int and float in args)]
         return "; or ".join(describe(option) for option in options)
+    if isinstance(hint, enum.EnumType):
+        return f"one of {', '.join(map(str, hint))}"
+    if hint is Path or kind is np.dtype:
+        return describe(PathText if hint is Path else DType)
     if origin is Literal:
         return f"one of {', '.join(map(repr, args))}"
     if kind is tuple and args and args[-1] is not Ellipsis:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.spec import UNKNOWN, Spec
 
@@ -15,6 +15,14 @@ class Schema:
     columns: Mapping[str, Spec]
     roles: Roles = USUAL_ROLES
     partial: bool = False
+
+    def __post_init__(self) -> None:
+        specs = self.columns.values() if isinstance(self.columns, Mapping) else [None]
+        if not all(isinstance(spec, Spec) for spec in specs):
+            raise ParameterError(
+                "needs a spec, such as T.Spec((224, 224, 3), 'uint8'), or a dict of them; "
+                f"got {brief(self.columns)}"
+            )
 
     @classmethod
     def of(cls, spec: Spec | Mapping[str, Spec] | None) -> "Schema":

@@ -15,9 +15,28 @@ from pixelmill.transforms.params import Count, DType, Interval, Parsed, argument
 Layout = Literal["HW", "HWC", "CHW"]
 
 
+class _DTypeName(str):
+    """A dtype's name that, like a NumPy dtype, also equals its type: `spec.dtype == np.uint8`."""
+
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, type):
+            return bool(np.dtype(self) == other)
+        return str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
 def _spec_dtype(value: Any) -> Any:
-    named = value is None or (isinstance(value, str) and value in ("encoded", "text"))
-    return value if named else convert(value, DType)
+    if value is None or type(value) is _DTypeName:
+        return value
+    if isinstance(value, str) and value in ("encoded", "text"):
+        return value
+    is_text = value is str or value is np.str_ or getattr(value, "kind", None) in ("U", "S", "T")
+    return "text" if is_text else _DTypeName(convert(value, DType))
 
 
 def _agreed(a: Any, b: Any) -> Any:

@@ -154,3 +154,59 @@ def test_refusals(tmp_path):
         T.Decode()(tmp_path / "gone.jpg")
     with pytest.raises(T.SpecError, match="never a str"):
         T.Decode()("a.jpg")
+
+
+COLOURS = noise(6, 7, 3)
+GREYS = COLOURS[..., :1].repeat(3, axis=2)
+DEEP = COLOURS * np.uint16(257)
+HALF = np.full((6, 7, 1), 0.5, np.float32)
+RAMP = np.tile(np.arange(2**16, dtype=np.uint16), (3, 1))
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "expected"),
+    [
+        (COLOURS, {"bigtiff": True, "byteorder": ">"}, COLOURS),
+        (COLOURS, {"compression": "png"}, COLOURS),
+        (COLOURS // 17, {"bitspersample": 4}, COLOURS // 17 * 17),
+        (np.dstack([COLOURS / 510, HALF]), {"extrasamples": [1]}, COLOURS),
+        (np.dstack([DEEP // 2, HALF * 65536]).astype("u2"), {"extrasamples": [1]}, COLOURS),
+        (np.dstack([1 - COLOURS / 255, HALF * 0]), {"photometric": "separated"}, COLOURS),
+        (~COLOURS[..., :2], {"photometric": "miniswhite", "extrasamples": [2]}, GREYS),
+        (DEEP[..., 0], {"photometric": "palette", "colormap": RAMP}, GREYS),
+        (COLOURS / 255 + 1e-6 * (COLOURS - 128.0), {}, COLOURS),
+    ],
+)
+def test_rare_tiffs_show_their_colours(stored, options, expected):
+    assert_same(T.Decode()(tiff(stored, **{"photometric": "rgb", **options})), expected)
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        (b"P6 7 6 65535\n" + DEEP.astype(">u2").tobytes(), DEEP),
+        (b"P5\n# classes\n7 6\n20\n" + (GREYS[..., 0] % 21).tobytes(), GREYS[..., :1] % 21),
+        (imagecodecs.jpeg2k_encode(DEEP), DEEP),
+        (imagecodecs.avif_encode(DEEP >> 6, level=100, bitspersample=10), DEEP >> 6),
+    ],
+    ids=["ppm", "pgm", "jpeg 2000", "avif"],
+)
+def test_unchanged_gives_the_stored_values(data, expected):
+    assert_same(T.Decode("unchanged")(data), expected)
+    with pytest.raises(T.DataError):
+        T.Decode("unchanged")(data[: len(data) * 2 // 3])
+
+
+@pytest.mark.parametrize("mode", ["1", "I;16"])
+def test_a_clear_grey_level_shows_the_background(mode):
+    file = io.BytesIO()
+    Image.new(mode, (2, 2)).save(file, "PNG", transparency=0)
+    assert (T.Decode(background=9)(file.getvalue()) == 9).all()
+
+
+def test_closed_and_empty_pillow_images_are_bad_data():
+    closed = Image.open(io.BytesIO(JPEG))
+    closed.close()
+    for image, cause in ((closed, "closed"), (Image.new("RGB", (0, 3)), "no pixels")):
+        with pytest.raises(T.DataError, match=cause):
+            T.Decode()(image)

@@ -1,6 +1,7 @@
-"""The 16-bit, float and many-band files that Pillow would cut to 8 bits or refuse."""
+"""The 16-bit, float and many-band files that Pillow would cut to 8 bits, rescale or refuse."""
 
 import io
+import re
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,12 @@ from pixelmill.transforms.errors import DataError
 
 TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
-_PREMULTIPLIED_ALPHA, _ALPHA = 1, 2
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
+_COLOURS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3, _PALETTE: 1, _CMYK: 4}
+_PREMULTIPLIED_ALPHA, _ALPHA = (1,), (2,)
+# None, fax, LZW, JPEG, Deflate, PackBits and LZMA.
+_PILLOW_COMPRESSIONS = (1, 2, 3, 4, 5, 6, 7, 8, 32773, 32946, 34925)
+_NETPBM = re.compile(rb"P([56])" + rb"(?:\s|#[^\r\n]*+)++(\d+)" * 3 + rb"\s")
 
 
 def is_16_bit_colour_png(data: bytes) -> bool:
@@ -19,11 +24,25 @@ def is_16_bit_colour_png(data: bytes) -> bool:
     return data.startswith(b"\x89PNG") and data[24] == 16 and data[25] != 0
 
 
-def read_png(data: bytes) -> Array:
-    """Return a PNG's pixels at their full depth."""
+def read_stored(data: bytes, image: Any) -> Array | None:
+    """Return the values that an opened file stores, or None if Pillow gives just those."""
+    if header := _NETPBM.match(data):
+        kind, width, height, white = map(int, header.groups())
+        shape = (height, width, 1 if kind == 5 else 3)
+        return np.ndarray(shape, ">u2" if white > 255 else "u1", data, header.end())
+    if image.format not in ("PNG", "JPEG2000", "AVIF"):
+        return None
+
     import imagecodecs
 
-    return np.asarray(imagecodecs.png_decode(data))
+    if is_16_bit_colour_png(data):
+        return np.asarray(imagecodecs.png_decode(data))
+    if image.format == "JPEG2000" and image.mode not in ("P", "PA", "CMYK"):
+        return np.atleast_3d(imagecodecs.jpeg2k_decode(data))
+    if image.format == "AVIF" and not image.is_animated:
+        pixels = np.atleast_3d(imagecodecs.avif_decode(data))
+        return None if pixels.dtype == np.uint8 else pixels
+    return None
 
 
 def read_tiff(data: bytes, request: Request) -> tuple[Array, Any] | None:
@@ -33,25 +52,58 @@ def read_tiff(data: bytes, request: Request) -> tuple[Array, Any] | None:
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page = file.pages.first
         request.check_size(page.imagelength * page.imagedepth, page.imagewidth)
-        if page.photometric not in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB):
-            return None
-        bands = page.samplesperpixel - (3 if page.photometric == _RGB else 1)
-        has_alpha = bands == 1 and tuple(page.extrasamples) in ((_PREMULTIPLIED_ALPHA,), (_ALPHA,))
-        bits = int(np.max(page.bitspersample))
-        if bits <= 8 and page.dtype.kind in "bu" and (bands == 0 or has_alpha):
+        if page.photometric not in _COLOURS or _suits_pillow(page, data):
             return None
         request.check_size(page.imagelength, page.imagewidth * -(-page.samplesperpixel // 4))
         # Its axes are planes, depth, height, width and samples; planes or samples is 1.
         planes = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
         pixels = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         if request.mode != "unchanged":
-            if pixels.dtype == np.uint16 and bits < 16:
-                pixels = pixels / np.float32(2**bits - 1)
-            if page.photometric == _WHITE_IS_ZERO:
-                pixels = 1 - pixels if pixels.dtype.kind == "f" else ~pixels
-            if page.photometric == _RGB and bands == 1 and not has_alpha:
-                pixels = pixels[..., :3]
-            elif bands and not has_alpha and pixels.shape[2] != 3:
-                count = pixels.shape[2]
-                raise DataError(f"cannot make RGB of {count} bands; use Decode(mode='unchanged')")
+            pixels = _as_shown(pixels, page)
         return pixels, page.tags.valueof("Orientation")
+
+
+def _extra_bands(page: Any) -> tuple[int, bool]:
+    """Return how many bands follow the colour, and whether they are one band of alpha."""
+    bands = page.samplesperpixel - _COLOURS[page.photometric]
+    return bands, bands == 1 and tuple(page.extrasamples) in (_PREMULTIPLIED_ALPHA, _ALPHA)
+
+
+def _suits_pillow(page: Any, data: bytes) -> bool:
+    if data.startswith(b"MM\0+") or page.compression not in _PILLOW_COMPRESSIONS:
+        return False
+    bands, has_alpha = _extra_bands(page)
+    depths = (1, 2, 4, 8) if page.samplesperpixel == 1 else (8,)
+    usual = bands == 0 or (has_alpha and page.photometric in (_RGB, _PALETTE))
+    return usual and page.dtype.kind in "bu" and page.bitspersample in depths
+
+
+def _as_shown(pixels: Array, page: Any) -> Array:
+    """Turn a TIFF's stored values into grey or RGB, followed by straight alpha if it has any."""
+    if page.photometric == _PALETTE:
+        return np.asarray(page.colormap.T[pixels[..., 0].astype(np.intp)])
+    bands, has_alpha = _extra_bands(page)
+    count = _COLOURS[page.photometric]
+    if bands and not has_alpha:
+        if (count, bands) not in ((1, 2), (3, 1)):
+            raise DataError(
+                f"cannot make RGB of {count + bands} bands; use Decode(mode='unchanged')"
+            )
+        pixels, count = pixels[..., :3], 3
+    plain = page.photometric in (_BLACK_IS_ZERO, _RGB) and not has_alpha
+    if plain and page.bitspersample == 8 * pixels.itemsize:
+        return pixels
+    if pixels.dtype.kind in "bu" and pixels.itemsize <= 2:
+        # Tuples of unequal depths, as in 5-6-5, are read at the dtype's full range.
+        bits = page.bitspersample if np.isscalar(page.bitspersample) else 8 * pixels.itemsize
+        pixels = pixels / np.float32(2**bits - 1)
+    elif pixels.dtype.kind != "f":
+        return pixels  # it has no known scale, and is refused for that
+    colour, alpha = pixels[..., :count], pixels[..., count:]
+    if has_alpha and tuple(page.extrasamples) == _PREMULTIPLIED_ALPHA:
+        colour = colour / np.where(alpha > 0, np.maximum(alpha, np.minimum(colour, 1)), 1)
+    if page.photometric == _WHITE_IS_ZERO:
+        colour = 1 - colour
+    if page.photometric == _CMYK:
+        colour = (1 - colour[..., :3]) * (1 - colour[..., 3:])
+    return np.concatenate([colour, alpha], axis=-1)

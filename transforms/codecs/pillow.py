@@ -45,8 +45,9 @@ def decode_file(data: bytes, request: Request, factor: int = 1) -> Array:
         with open_image(data, request) as image:
             if factor > 1:
                 image.draft(None, (image.width // factor, image.height // factor))
-            if request.mode == "unchanged" and deep.is_16_bit_colour_png(data):
-                return finish(deep.read_png(data), _orientation(image), request)
+            stored = deep.read_stored(data, image) if request.mode == "unchanged" else None
+            if stored is not None:
+                return finish(stored, _orientation(image), request)
             return _pixels(image, request)
     except (DataError, MemoryError, ImportError):
         raise
@@ -74,8 +75,12 @@ def open_image(data: bytes, request: Request) -> Image.Image:
 def decode_image(image: Image.Image, request: Request) -> Array:
     """Return a Pillow image's pixels as (H, W, C), or raise `DataError`."""
     request.check_size(image.height, image.width)
+    if 0 in image.size:
+        raise DataError(f"the image has no pixels: it is {image.height} x {image.width}")
     try:
         return _pixels(image, request)
+    except ValueError as error:
+        raise DataError(f"the image cannot be read: {error}") from error
     except (OSError, SyntaxError) as error:
         raise DataError(f"the image is truncated or damaged: {error}") from error
 
@@ -87,11 +92,14 @@ def _pixels(image: Image.Image, request: Request) -> Array:
     orientation = _orientation(image)  # a TIFF has been turned by now, and has lost the tag
     sixteen_bits = image.mode == "I" and image.format == "PPM"
     keyed = "transparency" in image.info and request.background is not None
+    key = image.info["transparency"] if keyed and image.mode.startswith("I;16") else None
     if image.mode in ("1", "La"):
-        image = image.convert("L" if image.mode == "1" else "LA")
+        image = image.convert("L" if image.mode == "1" and not keyed else "LA")
     elif image.mode not in _AS_THEY_STAND or (keyed and image.mode in ("L", "RGB")):
         image = image.convert("RGBA" if image.has_transparency_data else "RGB")
     pixels = np.atleast_3d(np.asarray(image, np.uint16 if sixteen_bits else None))
+    if key is not None:
+        pixels = np.dstack([pixels, (pixels != key) * np.uint16(65535)])
     return finish(pixels, orientation, request)
 
 
@@ -116,6 +124,6 @@ def _diagnose(data: bytes) -> str:
     for signature, cause in _NOT_IMAGES.items():
         if start.startswith(signature):
             return f"the file is {cause}"
-    if data.startswith((jpeg.START, b"\x89PNG", b"GIF8", b"RIFF")):
+    if data.startswith((jpeg.START, b"\x89PNG", b"GIF8", b"RIFF")) or data[4:11] == b"ftypavi":
         return "the file is truncated or damaged: its header cannot be read"
     return f"the file is not an image in {', '.join(FORMATS)} format; it starts {data[:12]!r}"

@@ -10,6 +10,8 @@ from pixelmill.transforms.errors import DataError
 
 Array = NDArray[Any]
 
+_SLACK = 1e-3
+
 
 class Request(NamedTuple):
     """How a file is to be decoded. See `Decode`."""
@@ -75,7 +77,8 @@ def _to_8_bits(pixels: Array) -> Array:
     if kind == "u" and size <= 2:
         return pixels if size == 1 else ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
     low, high = pixels.min(), pixels.max()
-    if kind == "f" and low >= 0 and high <= 1:
+    # Overshoot from rounding is let through, as it changes no level.
+    if kind == "f" and low >= -_SLACK and high <= 1 + _SLACK:
         return np.asarray(np.rint(pixels * np.float32(255)), np.uint8)
     raise DataError(
         f"holds {pixels.dtype.name} values from {low:g} to {high:g}, and only floats in 0..1 and "

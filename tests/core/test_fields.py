@@ -12,7 +12,7 @@ from support import noise
 from pixelmill import serialization
 from pixelmill import transforms as T
 
-IMAGE = noise(9, 8, 3)
+IMAGE = noise(9, 8, 3) // 2
 
 
 class Side(enum.Enum):

@@ -95,7 +95,7 @@ def _as_shown(pixels: Array, page: Any) -> Array:
         return pixels
     if pixels.dtype.kind in "bu" and pixels.itemsize <= 2:
         # Tuples of unequal depths, as in 5-6-5, are read at the dtype's full range.
-        bits = page.bitspersample if np.isscalar(page.bitspersample) else 8 * pixels.itemsize
+        bits = page.bitspersample if isinstance(page.bitspersample, int) else 8 * pixels.itemsize
         pixels = pixels / np.float32(2**bits - 1)
     elif pixels.dtype.kind != "f":
         return pixels  # it has no known scale, and is refused for that

@@ -1,5 +1,6 @@
 """Another library's dataset."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, NoReturn
@@ -9,10 +10,13 @@ import numpy as np
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.coordinates import Converted, convert
 from pixelmill.transforms.errors import DataError, FormatError, SpecError
 from pixelmill.transforms.params import Parsed, Some, UnfitError
-from pixelmill.transforms.sample import Sample, origin
+from pixelmill.transforms.roles import CORNERS, USUAL_ROLES, BoxFormat
+from pixelmill.transforms.sample import Sample, is_pillow, origin
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.view import View
 
 
 def _indexable(value: Any) -> Any:
@@ -26,10 +30,13 @@ def _indexable(value: Any) -> Any:
 class Wrap(Dataset):
     """Anything with `__len__` and `__getitem__`, such as a torch or Hugging Face dataset.
 
-    An item that is a dict gives its columns, a pair gives `image` and `label` (or `image` and the
-    columns of a dict), and anything else is the `image`. `columns` names the parts of other tuples.
-    Tensors become arrays, and `index` is added. The loader's threads read items at the same time:
-    use `workers=0` if the sequence cannot bear that.
+    An item that is a dict gives its columns. A pair gives `image` and `label`, or `image` and
+    `mask` if the second is a mask, or `image` and the columns of a dict. Anything else is the
+    `image`. `columns` names the parts of other tuples, and `index` is added.
+
+    Tensors become arrays that keep torchvision's meaning: an image has its channels first,
+    `BoundingBoxes` become corners, and `area` and `iscrowd` go with their boxes. The loader's
+    threads read items at the same time: use `workers=0` if the sequence cannot bear that.
     """
 
     sequence: Annotated[Any, Parsed(_indexable, "a sequence, with __len__ and __getitem__")]
@@ -61,9 +68,13 @@ class Wrap(Dataset):
         except Exception as error:
             Sample({}, index=row).blame(error)
             raise
-        columns = {name: _plain(value) for name, value in self._name(item).items()}
+        columns = {name: _plain(name, value) for name, value in self._name(item).items()}
         columns.setdefault("index", row)
-        return Sample(columns, index=row, path=origin(columns)[1])
+        roles = USUAL_ROLES
+        if "boxes" in columns:
+            listed = [name for name in ("area", "iscrowd") if np.ndim(columns.get(name)) == 1]
+            roles = roles.declare(dict.fromkeys(listed, "instance"))
+        return Sample(columns, roles, index=row, path=origin(columns)[1])
 
     def _name(self, item: Any) -> Mapping[str, Any]:
         if isinstance(item, Mapping):
@@ -71,7 +82,8 @@ class Wrap(Dataset):
         parts: Sequence[Any] = item if isinstance(item, tuple | list) else (item,)
         if not self.columns and len(parts) == 2 and isinstance(parts[1], Mapping):
             return {"image": parts[0], **parts[1]}
-        names = self.columns or getattr(item, "_fields", ("image", "label")[: len(parts)])
+        usual = "image", "mask" if len(parts) == 2 and _is_mask(parts[1]) else "label"
+        names = self.columns or getattr(item, "_fields", usual[: len(parts)])
         if len(names) != len(parts):
             raise SpecError(
                 f"Wrap: an item has {len(parts)} parts, for the columns {list(names)}. "
@@ -89,5 +101,29 @@ class Wrap(Dataset):
         )
 
 
-def _plain(value: Any) -> Any:
-    return np.asarray(value) if hasattr(value, "__dlpack__") else value
+def _is_mask(value: Any) -> bool:
+    return len(value.getbands()) == 1 if is_pillow(value) else _is_typed(value, "Mask")
+
+
+def _is_typed(value: Any, kind: str) -> bool:
+    """Say whether a value is one of torchvision's typed tensors, without importing it."""
+    return isinstance(value, getattr(sys.modules.get("torchvision.tv_tensors"), kind, ()))
+
+
+def _plain(name: str, value: Any) -> Any:
+    if not hasattr(value, "__dlpack__"):
+        return value
+    array = np.asarray(value)
+    if isinstance(value, np.ndarray):
+        return array
+    if _is_typed(value, "BoundingBoxes") and array.shape[1:] == (4,):
+        given = BoxFormat(value.format.name.lower())
+        return array if given == CORNERS else convert(array, Converted(given, CORNERS, None))
+    if name == "mask" and array.ndim == 3 and len(array) == 1:
+        return array[0]
+    # Only a shape such as (224, 224, 3) shows a tensor to have its channels last.
+    if name == "image" and array.ndim > 2 and not 0 < array.shape[-1] <= 4 < array.shape[-3]:
+        view = View.of(array, "CHW", owned=False)
+        view.declared = True
+        return view
+    return array

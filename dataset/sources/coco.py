@@ -53,7 +53,7 @@ class _Annotations(Instances):
         self.records = PackedText()
         self._slots: dict[Any, int] = {}  # a number for each image id that annotations name
         self._broken: dict[int, str] = {}
-        self._crowds = array("b")
+        self._crowds, self._drawn = array("b"), array("b")
         self._points: dict[int, array[float]] = {}
         self._point_counts: dict[int, int] = {}  # by category
 
@@ -109,6 +109,7 @@ class _Annotations(Instances):
             self._broken[len(self.labels)] = str(error)
         self.add_instance(slot, label, box)
         self._crowds.append(crowd)
+        self._drawn.append(drawn)
         self.records.append(text if drawn else f"id {brief(record.get('id'))}")
 
     def _place(self, number: int) -> str:
@@ -142,6 +143,8 @@ class _Annotations(Instances):
         for number, cause in self._broken.items():
             self.fault(self.owners[number], self._place(number), cause)
         self.pack(self.source.overshoot, self._place, ~crowds | self.source.crowds)
+        if self.masks:
+            self.count_undrawn(np.asarray(self._drawn, bool))
         self._slots, self._points = {}, {}
 
     def _keypoints(self) -> Array:

@@ -80,6 +80,10 @@ class Instances(Index):
             self.mended["keypoints outside the image hidden"] += int(lost[kept].sum())
         self.corners = array("d")
 
+    def count_undrawn(self, drawn: Array) -> None:
+        """Count the packed instances that have no outline, in a source that gives masks."""
+        self.mended["empty masks for instances with only a box"] = int((~drawn[self._order]).sum())
+
     def instances(self, row: int) -> tuple[Array, dict[str, Any]]:
         """Return the numbers of a sample's instances, and copies of their columns."""
         numbers = self._order[self._starts[row] : self._starts[row + 1]]

@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NoReturn, TextIO
 
 from pixelmill.transforms.errors import DataError
 
 _CHUNK = 1 << 22
+_COMMA = re.compile(r"\s*,\s*(?=[^\s\]])")
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -17,7 +19,8 @@ class JsonStream:
     def __init__(self, file: TextIO) -> None:
         self._file = file
         self._text, self._at, self._line = "", 0, 1
-        self._decode = json.JSONDecoder(parse_float=str).raw_decode
+        # It returns its argument, as `str` would, and is much quicker to call.
+        self._decode = json.JSONDecoder(parse_float=str.lstrip).raw_decode
 
     def __iter__(self) -> Iterator[tuple[Any, int, Any, str]]:
         """Yield each item's list's key, its number there, the item, and its text."""
@@ -27,10 +30,22 @@ class JsonStream:
             if self._peek() != "[":
                 self._value()
                 continue
-            for number, _ in enumerate(self._members("[", "]")):
-                yield key, number, *self._value()
+            for number, (item, text) in enumerate(self._items()):
+                yield key, number, item, text
         if self._peek():
             self._fail("text follows the closing brace", self._at)
+
+    def _items(self) -> Iterator[tuple[Any, str]]:
+        for _ in self._members("[", "]"):
+            self._peek()
+            # An item that a comma and more text follow is whole, and needs no further care.
+            text, at = self._text, self._at
+            with suppress(ValueError, RecursionError):
+                while comma := _COMMA.match(text, (found := self._decode(text, at))[1]):
+                    yield found[0], text[at : found[1]]
+                    at = comma.end()
+            self._at = at
+            yield self._value()
 
     def _members(self, opening: str, closing: str) -> Iterator[None]:
         self._expect(opening)

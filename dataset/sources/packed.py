@@ -1,7 +1,9 @@
 """A long list of strings in little memory."""
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 
 class PackedText:
@@ -17,6 +19,16 @@ class PackedText:
         """Add a string, which may be a file name that is not valid Unicode."""
         self._text += string.encode(errors="surrogatepass")
         self._ends.append(len(self._text))
+
+    def extend(self, strings: Sequence[str]) -> None:
+        """Add many strings at once."""
+        if not (joined := "".join(strings)).isascii():
+            for string in strings:
+                self.append(string)
+            return
+        lengths = np.fromiter(map(len, strings), np.int64, len(strings))
+        self._ends.frombytes((lengths.cumsum() + len(self._text)).tobytes())
+        self._text += joined.encode()
 
     def __len__(self) -> int:
         return len(self._ends) - 1

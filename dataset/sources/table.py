@@ -6,12 +6,13 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from pixelmill.dataset.base import step
-from pixelmill.dataset.sources.listing import Finder, is_image
+from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, is_image
 from pixelmill.dataset.sources.source import (
     NUMBER,
     Classes,
@@ -22,7 +23,7 @@ from pixelmill.dataset.sources.source import (
     file_columns,
     number_classes,
 )
-from pixelmill.dataset.sources.table_rows import Rows
+from pixelmill.dataset.sources.table_rows import Block, Rows
 from pixelmill.dataset.sources.text import (
     MalformedError,
     open_text,
@@ -38,6 +39,7 @@ from pixelmill.transforms.params import PathText
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import UNKNOWN, Spec
 
+_LONGEST_ENDING = max(map(len, IMAGE_EXTENSIONS))
 _NUMERAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "inf", "-inf", "infinity")
@@ -58,13 +60,20 @@ class _Listed(File):
         return f"{super()._failure(error)}. It is listed in {self._table.place(self._row)}"
 
 
+class _Codes(dict[str, int]):
+    """Numbers texts as they come."""
+
+    def __missing__(self, text: str) -> int:
+        return self.setdefault(text, len(self))
+
+
 class _Entries(Index):
     """Label cells are kept as codes for their distinct texts, which get a meaning at the end."""
 
     def __init__(self, root: str, file: str) -> None:
         super().__init__(root)
         self._root, self._file, self._finder = root, file, Finder()
-        self._codes, self._texts = array("i"), {"": 0}
+        self._codes, self._texts = array("i"), _Codes({"": 0})
         self._width, self._vector = 0, False
         # The rows from which line numbers are further ahead, and by how much.
         self._jumps, self._ahead = array("q"), array("q")
@@ -78,26 +87,62 @@ class _Entries(Index):
         self._vector = isinstance(label, tuple)
         with open_text(self._file) as file:
             rows = Rows(file, image, [label] if isinstance(label, str) else label, self._is_file)
-            for line, cells in rows:
-                row = len(self.names)
-                if not row or self._ahead[-1] != line - row:
-                    self._jumps.append(row)
-                    self._ahead.append(line - row)
-                name = ""
-                try:
-                    if isinstance(cells, str):
-                        raise MalformedError(cells)
-                    name = self._name(cells[0])
-                    self._label(row, cells[1:])
-                except MalformedError as error:
-                    self.fault(row, self.place(row), error)
-                self.names.append(name)
+            for block in rows:
+                if block.lines:
+                    self._note_lines(block.lines)
+                    if not self._add_at_once(block):
+                        self._add_each(block)
         if not self.names:
             raise DataError("the table has no rows", path=self._file)
         self._finder = Finder()
-        self._codes.extend([0] * (len(self.names) * self._width - len(self._codes)))
+        self._fill_to(len(self.names))
         if self._width:
             self._interpret(classes and number_classes(classes), rows.separator == ";")
+
+    def _note_lines(self, lines: Sequence[int]) -> None:
+        unbroken = lines[-1] - lines[0] < len(lines)
+        for row, line in enumerate(lines[:1] if unbroken else lines, len(self.names)):
+            if not row or self._ahead[-1] != line - row:
+                self._jumps.append(row)
+                self._ahead.append(line - row)
+
+    def _add_at_once(self, block: Block) -> bool:
+        """Add a block as `_add_each` would, and say so, unless some row needs a closer look."""
+        names, *labels = block.columns
+        cells = (
+            labels[0] if len(labels) == 1 else list(chain.from_iterable(zip(*labels, strict=True)))
+        )
+        kinds = set(map(type, cells))
+        if block.faults or set(map(type, names)) != {str} or not kinds <= {str, int, float}:
+            return False
+        names = list(map(str.strip, names))
+        if "\\" in "".join(names):
+            names = list(map(to_path, names))
+        endings = {name[-_LONGEST_ENDING:] for name in names}
+        if not all(map(is_image, endings)) or self._width not in (0, len(labels)):
+            return False
+        self._width = len(labels)
+        self._fill_to(len(self.names))
+        texts = cells if kinds == {str} else map(str, cells)
+        self._codes.fromlist(list(map(self._texts.__getitem__, texts)))
+        self.names.extend(names)
+        return True
+
+    def _add_each(self, block: Block) -> None:
+        for line, cell, *labels in zip(block.lines, *block.columns, strict=True):
+            row, name = len(self.names), ""
+            try:
+                if line in block.faults:
+                    raise MalformedError(block.faults[line])
+                name = self._name(cell)
+                self._label(row, labels)
+            except MalformedError as error:
+                self.fault(row, self.place(row), error)
+            self.names.append(name)
+
+    def _fill_to(self, row: int) -> None:
+        """Give codes to the malformed rows before `row`."""
+        self._codes.extend([0] * (row * self._width - len(self._codes)))
 
     def _is_file(self, cell: str) -> bool:
         name = to_path(cell)
@@ -123,13 +168,12 @@ class _Entries(Index):
         self._width = self._width or len(cells)
         if len(cells) != self._width:
             raise MalformedError(f"it has {len(cells)} labels, and the first row {self._width}")
-        if gap := row * self._width - len(self._codes):
-            self._codes.extend([0] * gap)
+        self._fill_to(row)
         for cell in cells:
             if isinstance(cell, list | dict):
                 raise MalformedError(f"a label must be a number or text; got {brief(cell)}")
             text = "" if cell is None else str(int(cell) if type(cell) is bool else cell)
-            self._codes.append(self._texts.setdefault(text, len(self._texts)))
+            self._codes.append(self._texts[text])
 
     def _interpret(self, classes: Mapping[str, int] | None, decimal_comma: bool) -> None:
         texts, codes = [to_name(text) for text in self._texts], np.asarray(self._codes)
@@ -157,7 +201,7 @@ class _Entries(Index):
             self.fault(at // self._width, self.place(at // self._width), wrong[codes[at]])
         whole = not self._vector and all(value % 1 == 0 and abs(value) < 2**63 for value in values)
         self._values = np.array(values, np.int64 if whole else np.float32)
-        self._texts = {}
+        self._texts.clear()
 
     def _refuse_thousands(self, texts: list[str]) -> None:
         """Between semicolons either mark may group digits, unless some number shows otherwise."""

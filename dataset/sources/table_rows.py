@@ -1,11 +1,12 @@
-"""Finds a table's separator, header and columns, and yields its rows."""
+"""Finds a table's separator, header and columns, and yields its rows in blocks."""
 
 import csv
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TextIO
+from operator import itemgetter
+from typing import Any, NamedTuple, TextIO
 
 from pixelmill.dataset.sources.source import warn
 from pixelmill.transforms.errors import DataError, brief, suggest
@@ -34,13 +35,28 @@ _USUAL = {
     ),
 }
 _HEAD_LINES = 50
+# Work done by column is quick, and blocks this small stay in the CPU's cache.
+_BLOCK_ROWS = 512
 
-# A line number, and the image's name followed by the label cells, or what is wrong with the row.
-Row = tuple[int, list[Any] | str]
+
+class Block(NamedTuple):
+    """Some rows: the line of each, the column of names and those of labels, and any faults."""
+
+    lines: Sequence[int]
+    columns: list[list[Any]]
+    faults: dict[int, str]  # by line
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _pick(rows: Sequence[Sequence[Any]], columns: Sequence[int]) -> list[list[Any]]:
+    return [list(map(itemgetter(at), rows)) for at in columns]
+
+
+def _line_count(cells: list[str]) -> int:
+    return 1 + "".join(cells).count("\n")
 
 
 class Rows:
@@ -56,7 +72,7 @@ class Rows:
         self._file, self._image, self._labels, self._is_file = file, image, labels, is_file
         self.separator = ""
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[Block]:
         head = list(islice(self._file, _HEAD_LINES))
         self._file.seek(0)
         if re.match(r"\s*\[\s*[{\[]", "".join(head)):
@@ -66,22 +82,35 @@ class Rows:
             self._records() if is_json or "".join(head).lstrip()[:1] == "{" else self._cells(head)
         )
 
-    def _records(self) -> Iterator[Row]:
+    def _records(self) -> Iterator[Block]:
         keys: list[str] = []
-        for line, text in enumerate(self._file, 1):
-            if text.isspace():
-                continue
-            try:
-                record = {key.strip().casefold(): value for key, value in json.loads(text).items()}
-            except (ValueError, AttributeError, RecursionError) as error:
-                raise self._error(f"line {line} is not one JSON object: {error}") from None
-            if not keys:
-                keys = [list(record)[at] for at in self._columns(list(record))]
-            elif len(keys) == 1 and self._labels is None and self._find(list(record), "label"):
-                raise self._error(f"line {line} has a label, and the first record has none")
-            yield line, [record.get(key) for key in keys]
+        written: list[str] = []  # the last record's keys, which most often are the next one's too
+        wanted: list[str | None] = []
+        decode, numbered = json.JSONDecoder().raw_decode, enumerate(self._file, 1)
+        while texts := list(islice(numbered, _BLOCK_ROWS)):
+            lines, rows = [], []
+            for line, padded in texts:
+                if not (text := padded.strip()):
+                    continue
+                try:
+                    record, end = decode(text)
+                    if end < len(text) or not isinstance(record, dict):
+                        raise ValueError(f"got {brief(text)}")
+                except (ValueError, RecursionError) as error:
+                    raise self._error(f"line {line} is not one JSON object: {error}") from None
+                if not keys or list(record) != written:
+                    written = list(record)
+                    spelling = {key.strip().casefold(): key for key in written}
+                    header = list(spelling)
+                    keys = keys or [header[at] for at in self._columns(header)]
+                    if len(keys) == 1 and self._labels is None and self._find(header, "label"):
+                        raise self._error(f"line {line} has a label, and the first record has none")
+                    wanted = list(map(spelling.get, keys))
+                lines.append(line)
+                rows.append(tuple(map(record.get, wanted)))
+            yield Block(lines, _pick(rows, range(len(keys))), {})
 
-    def _cells(self, head: list[str]) -> Iterator[Row]:
+    def _cells(self, head: list[str]) -> Iterator[Block]:
         _, start, header, self.separator = max(self._header(head, mark) for mark in ";\t,")
         if not header:
             shown = brief([line.strip() for line in head if line.strip()][:3])
@@ -92,30 +121,47 @@ class Rows:
                 f"found no header with a column {wanted}, parted by commas, semicolons or tabs. "
                 f"It starts {shown}"
             )
-        columns, width, end = self._columns(header), len(header), start
+        columns, end = self._columns(header), start
         reader = csv.reader(
             islice(self._file, start, None),
             delimiter=self.separator,
             skipinitialspace=True,
             strict=True,
         )
-        try:
-            for cells in reader:
-                line, end = end + 1, start + reader.line_num
-                if not "".join(cells).strip() or cells == header:
-                    continue
-                if len(cells) > width and "".join(cells[width:]).strip():
-                    yield (
-                        line,
-                        f"it has {len(cells)} cells for {width} columns; quote {self.separator!r}",
-                    )
-                else:
-                    cells += [""] * (width - len(cells))
-                    yield line, [cells[at] for at in columns]
-        except csv.Error as error:
-            raise self._error(
-                f"line {end + 1}: a quote is misplaced or unclosed ({error})"
-            ) from None
+        while True:
+            rows: list[list[str]] = []
+            try:
+                rows.extend(islice(reader, _BLOCK_ROWS))
+            except csv.Error as error:
+                line = end + 1 + sum(map(_line_count, rows))
+                raise self._error(
+                    f"line {line}: a quote is misplaced or unclosed ({error})"
+                ) from None
+            if not rows:
+                return
+            lines = range(end + 1, start + reader.line_num + 1)
+            regular = len(lines) == len(rows) and set(map(len, rows)) == {len(header)}
+            picked = _pick(rows, columns) if regular else []
+            if picked and header[columns[0]] not in picked[0] and all(map(str.strip, picked[0])):
+                yield Block(lines, picked, {})
+            else:
+                yield self._tidy(rows, lines[0], header, columns)
+            end = lines[-1]
+
+    def _tidy(self, rows: list[list[str]], at: int, header: list[str], columns: list[int]) -> Block:
+        """Return rows that start at line `at`, less empty ones and repeats of the header."""
+        lines, kept, faults, width = [], [], {}, len(header)
+        for cells in rows:
+            line, at = at, at + _line_count(cells)
+            if cells == header or not "".join(cells).strip():
+                continue
+            if len(cells) > width and "".join(cells[width:]).strip():
+                faults[line] = (
+                    f"it has {len(cells)} cells for {width} columns; quote {self.separator!r}"
+                )
+            lines.append(line)
+            kept.append(cells + [""] * (width - len(cells)))
+        return Block(lines, _pick(kept, columns), faults)
 
     def _header(self, head: list[str], mark: str) -> tuple[tuple[int, ...], int, list[str], str]:
         """Return how well the separator `mark` fits, the header's line, its cells, and `mark`."""

@@ -30,7 +30,7 @@ class _Labels(Instances):
         self.masks = False
         self.lines = array("q")
         self.points: dict[int, array[float]] = {}
-        self.polygons, self._ends = array("d"), array("q", [0])
+        self.polygons, self.ends = array("d"), array("q", [0])
 
     def read(self, row: int, path: str) -> None:
         """Add the objects of one label file."""
@@ -40,7 +40,7 @@ class _Labels(Instances):
                 place = f"{path}, line {line}"
                 self._object(row, text.split())
                 self.lines.append(line)
-                self._ends.append(len(self.polygons))
+                self.ends.append(len(self.polygons))
         except DataError as error:
             self.fault(row, place, error.cause)
 
@@ -79,7 +79,7 @@ class _Labels(Instances):
         if self.masks:
             columns["masks"] = np.zeros((len(numbers), height, width), np.uint8)
             for mask, number in zip(columns["masks"], numbers.tolist(), strict=True):
-                if polygon := self.polygons[self._ends[number] : self._ends[number + 1]]:
+                if polygon := self.polygons[self.ends[number] : self.ends[number + 1]]:
                     fill_polygon(np.reshape(polygon, (-1, 2)) * (width, height), mask)
         return {"image": file, **columns}
 
@@ -133,6 +133,8 @@ class Yolo(Source[_Labels]):
             index.roles = replace(index.roles, flip_pairs=config.flip_pairs or None)
         index.points = {}
         index.pack(self.overshoot, lambda n: f"{files[index.owners[n]]}, line {index.lines[n]}")
+        if index.masks:
+            index.count_undrawn(np.diff(index.ends) > 0)
         return index
 
     def _images(self, entry: str) -> Iterator[str]:

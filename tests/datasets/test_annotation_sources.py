@@ -283,3 +283,11 @@ def test_damaged_files_give_samples_or_our_errors(tmp_path, name):
         except T.PixelmillError:
             outcomes.add(False)
     assert outcomes == {True, False}
+
+
+def test_boxes_without_an_outline_among_masks_are_counted(tmp_path):
+    drawn = {**GOOD, "segmentation": {"size": [40, 60], "counts": [400, 5, 1995]}}
+    lines = "0 .5 .5 .2 .2\n0 .1 .1 .4 .1 .4 .4\n"
+    for data in coco(tmp_path, GOOD, drawn), yolo(tmp_path, lines):
+        assert data[0]["masks"].any((1, 2)).tolist() == [False, True]
+        assert data.mended == {"empty masks for instances with only a box": 1}

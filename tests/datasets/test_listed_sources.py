@@ -154,3 +154,18 @@ def test_one_other_label_changes_the_fingerprint(tmp_path):
     assert ds.Arrays(label=labels)._fingerprint() == ds.Arrays(label=labels.copy())._fingerprint()
     assert ds.Arrays(label=labels)._fingerprint() != ds.Arrays(label=other)._fingerprint()
     assert table(tmp_path, "00042,1")._fingerprint() != table(tmp_path, "00042,2")._fingerprint()
+
+
+@pytest.mark.parametrize("odd", ["", "\n", "image,label,note\n", 'é.JPG,7,"two\nlines"\n'])
+def test_a_long_table_keeps_its_rows_and_line_numbers(tmp_path, odd):
+    rows = [f"sub\\{n}.jpg , {n % 9},\n" for n in range(2000)]
+    rows[1500] = "lost.jpg,1,a,b\n"
+    data = table(tmp_path, "".join(["image,label,note\n", *rows[:700], odd, *rows[700:]]))
+    with pytest.warns(UserWarning, match="line {}: it has 4 cells".format(1502 + odd.count("\n"))):
+        assert len(data) == 2000 + ("JPG" in odd)
+    found = data.select("path", "label")
+    for row in (0, 699, -1300, -501, -499, -1):
+        number = row % 2000
+        assert found[row] == {"path": f"{tmp_path}/sub/{number}.jpg", "label": number % 9}
+    with pytest.raises(T.DataError, match="line {}$".format(2001 + odd.count("\n"))):
+        data[-1]

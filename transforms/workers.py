@@ -181,7 +181,13 @@ class Workers:
             # A thread that is not a daemon would block the exit before `atexit` could stop it.
             thread = threading.Thread(target=self._serve, name="pixelmill", daemon=True)
             self._threads.append(thread)
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError as error:
+                # Ctrl-C while `start` waits for the thread makes it release a lock twice.
+                if isinstance(error.__context__, KeyboardInterrupt):
+                    raise error.__context__ from None
+                raise
 
     def _serve(self) -> None:
         while work := self._next_work():

@@ -8,6 +8,8 @@ from pixelmill.transforms import Operation
 from pixelmill.transforms.errors import DescriptionError, FormatError, brief
 
 VERSION = 1
+# Editors find a file's JSON Schema by the last of these.
+_HEAD = ("format", "version", "$schema")
 
 _IMPORTERS = (
     (mindspore.recognises, mindspore.from_mindspore),
@@ -46,7 +48,7 @@ def _from_ours(document: dict[str, Any]) -> Operation | Dataset:
             f"the file has format version {version}, and this pixelmill reads up to {VERSION}. "
             "Upgrade pixelmill to load it."
         )
-    body = {key: value for key, value in document.items() if key not in ("format", "version")}
+    body = {key: value for key, value in document.items() if key not in _HEAD}
     is_dataset = list(body) == ["dataset"]
     try:
         return Dataset._from_node(body["dataset"]) if is_dataset else Operation._from_node(body)

@@ -66,7 +66,7 @@ class Entry:
         except FormatError:
             raise
         except DescriptionError as error:
-            raise self.error(str(error)) from None
+            raise self.error(str(error).removeprefix(f"{self.name}: ")) from None
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise self.error(f"a parameter has the wrong form ({error})") from error
         if self._unread:

@@ -16,6 +16,8 @@ from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.workers import Workers
 
+_KEPT_SCHEMAS = 4096
+
 
 class Container(Operation):
     """An op that runs the ops in its fields."""
@@ -74,11 +76,22 @@ class ChoiceOp(Container):
 
     def _infer_columns(self, schema: Schema) -> Schema:
         with on_behalf():
-            ends = [
-                reduce(lambda before, n: self._parts[n]._flow(before), numbers, schema)
-                for numbers in self.outcomes()
-            ]
+            ends = [reduce(self._after, numbers, schema) for numbers in self.outcomes()]
         return reduce(Schema.either, ends)
+
+    def _after(self, before: Schema, number: int) -> Schema:
+        """Return the schema after one op. Unless these are kept, nested choices take for ever."""
+        roles = before.roles
+        key = (number, *before.columns.items(), before.partial, roles, roles.box_format)
+        if (known := self._inferred.get((key, roles.boxes_moved))) is None:
+            if len(self._inferred) > _KEPT_SCHEMAS:
+                self._inferred.clear()
+            known = self._inferred[key, roles.boxes_moved] = self._parts[number]._flow(before)
+        return known
+
+    @cached_property
+    def _inferred(self) -> dict[Any, Schema]:
+        return {}
 
     def _run(self, sample: Sample, rng: Rng) -> None:
         key = rng.bits()

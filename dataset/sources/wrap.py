@@ -10,6 +10,7 @@ import numpy as np
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.sources.arrays import has_channels_first
 from pixelmill.transforms.coordinates import Converted, convert
 from pixelmill.transforms.errors import DataError, FormatError, SpecError
 from pixelmill.transforms.params import Parsed, Some, UnfitError
@@ -114,15 +115,12 @@ def _plain(name: str, value: Any) -> Any:
     if not hasattr(value, "__dlpack__"):
         return value
     array = np.asarray(value)
-    if isinstance(value, np.ndarray):
-        return array
     if _is_typed(value, "BoundingBoxes") and array.shape[1:] == (4,):
         given = BoxFormat(value.format.name.lower())
         return array if given == CORNERS else convert(array, Converted(given, CORNERS, None))
-    if name == "mask" and array.ndim == 3 and len(array) == 1:
+    if name == "mask" and has_channels_first(value) and array.shape[:-2] == (1,):
         return array[0]
-    # Only a shape such as (224, 224, 3) shows a tensor to have its channels last.
-    if name == "image" and array.ndim > 2 and not 0 < array.shape[-1] <= 4 < array.shape[-3]:
+    if name == "image" and has_channels_first(value):
         view = View.of(array, "CHW", owned=False)
         view.declared = True
         return view

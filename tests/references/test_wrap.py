@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -11,10 +13,13 @@ torch = pytest.importorskip("torch")
 tv_tensors = pytest.importorskip("torchvision.tv_tensors")
 
 
+@pytest.mark.parametrize("wrapped", [True, False])
 @pytest.mark.parametrize("channels", [1, 3, 8])
-def test_an_image_tensor_has_its_channels_first(channels):
+def test_an_image_tensor_has_its_channels_first(channels, wrapped):
     images = noise(4, channels, 10, 12)
-    data = ds.Wrap(torch.utils.data.TensorDataset(torch.from_numpy(images), torch.arange(4)))
+    tensor = torch.from_numpy(images)
+    data = ds.Wrap(torch.utils.data.TensorDataset(tensor)) if wrapped else ds.Arrays(image=tensor)
+    data = pickle.loads(pickle.dumps(data))
     assert_same(data.batch(4)[0]["image"], images)
     assert_same(data.map(T.HorizontalFlip()).batch(4)[0]["image"], images[..., ::-1])
     assert_same(data.batch(4).map(T.HorizontalFlip())[0]["image"], images[..., ::-1])

@@ -27,7 +27,7 @@ def make_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"pixelmill {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, summary: str, *shared: str) -> Callable[..., object]:
         one = commands.add_parser(
@@ -87,7 +87,7 @@ _SHARED: dict[str, Callable[[Callable[..., object]], object]] = {
         "pipeline", metavar="PIPELINE", help="a pipeline file: ours, or another library's"
     ),
     "data": lambda add: add(
-        "data", metavar="DATA", help="an image folder, a table, tar shards or a saved dataset"
+        "data", metavar="DATA", help="an image or folder, a table, tar shards or a saved dataset"
     ),
     "seed": lambda add: add("--seed", type=int, default=0, metavar="N", help="for random ops"),
     "workers": lambda add: add(

@@ -1,5 +1,6 @@
 """The `pixelmill` command: calls a function, and prints its result or its error."""
 
+import io
 import json
 import os
 import sys
@@ -15,7 +16,13 @@ _CLASSES_SHOWN = 20
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    options = vars(make_parser().parse_args(arguments))
+    parser = make_parser()
+    options = vars(parser.parse_args(arguments))
+    if not (command := options.pop("command")):
+        parser.print_help(sys.stderr)
+        return 2
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that it has no letters for
     try:
         # Imported late, so that --help and --version answer at once.
         from pixelmill.transforms import PixelmillError
@@ -23,19 +30,35 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
-                status = _COMMANDS[options.pop("command")](**options)
+                status = _COMMANDS[command](**options)
             sys.stdout.flush()
             return status or 0
         except PixelmillError as error:
             _complain(error)
+            if advice := _advice(command, error, options):
+                _complain(advice)
     except BrokenPipeError:  # as in `pixelmill scan photos | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         _complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except MemoryError as error:
+        _complain(f"out of memory. {error}")
     except KeyboardInterrupt:
         _complain("interrupted")
         return 130
     return 1
+
+
+def _advice(command: str, error: Exception, options: dict[str, Any]) -> str | None:
+    """Say what the command offers against an error that speaks of the library."""
+    from pixelmill.transforms import DataError, SpecError
+
+    if command == "run" and "cannot stack" in str(error):
+        return "one .npy file needs one shape; --images writes images of any size"
+    if not isinstance(error, DataError) or isinstance(error, SpecError) or error.index is None:
+        return None
+    skips = command == "run" and options["on_error"] == "raise"
+    return "`pixelmill scan` lists all the bad files" + ", and --on-error skip omits them" * skips
 
 
 def _printable(text: object) -> str:
@@ -67,7 +90,9 @@ def _run(**options: Any) -> None:
     for error in errors:
         _complain(f"skipped {error}")
     skipped = f", and skipped {len(errors)}" if errors else ""
-    print(f"Wrote {samples:,} samples to {_printable(options['output'])}{skipped}")
+    print(
+        f"Wrote {samples:,} sample{'s' * (samples != 1)} to {_printable(options['output'])}{skipped}"
+    )
 
 
 def _stats(**options: Any) -> None:

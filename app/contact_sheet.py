@@ -1,6 +1,9 @@
 """`preview`: a picture of what a pipeline does."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +17,19 @@ from pixelmill.inputs import (
     PathLike,
     decoded,
     fitted,
+    mapped,
+    on_cpu,
     open_data,
     open_pipeline,
     refuse_to_overwrite,
 )
 from pixelmill.transforms.atomic import replacing
 from pixelmill.transforms.params import PositiveInt, argument
-from pixelmill.transforms.schema import Schema
 
 # These change the numbers that stand for a colour, and not the colour.
 _UNITS = (T.Normalize, T.Rescale, T.ToTensor, T.ToDtype, T.TypeCast)
 _STEPS_IN_A_ROW = 5
+_BYTES = np.array([0, 255], np.uint8)
 
 
 def preview(
@@ -50,73 +55,132 @@ def preview(
         if Path(output).suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
             raise T.ParameterError(f"preview: {output} must end in .png, .jpg or .webp")
     chain, whole = open_pipeline(pipeline), open_data(data)
-    if whole._batch_size:
-        raise T.ParameterError("preview: the data is in batches; give it without its batch stage")
-    rows = np.unique(np.linspace(0, len(whole) - 1, samples).round().astype(int)).tolist()
-    source = fitted(whole.at_epoch(0, seed).subset(rows), chain)
-
-    decode = next((step.op for step in chain._built._steps if isinstance(step.op, T.Decode)), None)
-    originals = _tiles(decoded(source, decode), replace(chain, ops=[]), 0, seed, "")
-    if steps:
-        ops = [op for op, _ in chain._walk(Schema.of(None))]
-        tiles = originals[0]
-        for count, op in enumerate(ops, 1):
-            # Draws are keyed by an op's number, so each part of a chain draws as the whole does.
-            tiles += _tiles(source, replace(chain, ops=ops[:count]), 0, seed, op.name)[0]
-        sheet = grid(
-            [tiles[n : n + _STEPS_IN_A_ROW] for n in range(0, len(tiles), _STEPS_IN_A_ROW)]
-        )
-    else:
-        epochs = range(draws if chain.is_random else 1)
-        results = [_tiles(source, chain, epoch, seed, f"draw {epoch + 1}") for epoch in epochs]
-        columns = zip(originals, *results, strict=True)
-        sheet = grid([[tile for cell in row for tile in cell] for row in columns])
+    if not len(whole):
+        raise T.ParameterError("preview: the data has no samples")
+    spread = np.linspace(0, len(whole) - 1, 1 if whole._batch_size else samples)
+    source = fitted(whole.at_epoch(0, seed).subset(np.unique(spread.round().astype(int))), chain)
+    ops = [op for op, _ in chain._walk(source._schema)]
+    sheet = _Sheet(source, chain, ops, seed, samples).draw(steps, draws)
 
     if output is not None:
+        Path(output).parent.mkdir(parents=True, exist_ok=True)
         with replacing(output) as file:
             sheet.save(file, Image.registered_extensions()[Path(output).suffix.lower()])
     return sheet
 
 
-def _tiles(data: ds.Dataset, chain: T.Pipeline, epoch: int, seed: int, title: str) -> list[Any]:
-    """Return for each sample a list of tiles: one for each image that the chain makes of it."""
-    if chain._per_batch:
-        result = data.batch(len(data), collate="list").map(chain)
-        (batch,) = result.at_epoch(epoch, seed)
-        samples = [{name: batch[name][row] for name in batch} for row in range(len(data))]
-    else:
-        result = data.map(chain)
-        samples = list(result.at_epoch(epoch, seed))
-    rows = []
-    for sample in samples:
-        row = []
-        for name in result._schema.roles.named(sample, "image"):
-            value, layout = sample[name], result.spec.get(name, T.Spec(None, None)).layout
-            pixels = np.asarray(value.cpu() if hasattr(value, "cpu") else value)
-            pixels = pixels[..., None] if layout == "HW" or pixels.ndim == 2 else pixels
-            pixels = np.moveaxis(pixels, -3, -1) if layout == "CHW" else pixels
-            heading = title or Path(sample.get("path", "source")).name
-            heading += "" if name == "image" else f", {name}"
-            shape = " x ".join(map(str, value.shape))
-            for frame in pixels.reshape(-1, *pixels.shape[-3:]):
-                picture = annotated(_colours(frame, chain), sample)
-                row.append(Tile(picture, heading, f"{pixels.dtype} {shape}"))
-        rows.append(row)
-    return rows
+@dataclass
+class _Sheet:
+    """The first `count` samples of `source`, on their way through `ops`, the steps of `chain`."""
+
+    source: ds.Dataset
+    chain: T.Pipeline
+    ops: list[T.Operation]
+    seed: int
+    count: int
+
+    def draw(self, steps: bool, draws: int) -> Image.Image:
+        originals = self._tiles(self._decoded, [], 0, "")
+        if steps:
+            tiles = originals[0]
+            for done, op in enumerate(self.ops, 1):
+                # Draws are keyed by an op's number, so the start of a chain draws as it all does.
+                tiles += self._tiles(self.source, self.ops[:done], 0, op.name)[0]
+            starts = range(0, len(tiles), _STEPS_IN_A_ROW)
+            return grid([tiles[start : start + _STEPS_IN_A_ROW] for start in starts])
+        titles = [f"draw {n + 1}" for n in range(draws)] if self.chain.is_random else ["result"]
+        results = [self._tiles(self.source, self.ops, n, title) for n, title in enumerate(titles)]
+        rows = zip(originals, *results, strict=True)
+        return grid([[tile for cell in row for tile in cell] for row in rows])
+
+    @cached_property
+    def _decoded(self) -> ds.Dataset:
+        return decoded(self.source, next((op for op in self.ops if isinstance(op, T.Decode)), None))
+
+    @cached_property
+    def _ends(self) -> list[Any]:
+        """The values that stand for black and white in each source."""
+        ends = []
+        for sample in self._samples(self._decoded, 0):
+            images = self._decoded._schema.roles.named(sample, "image")
+            ends.append(_black_and_white(np.asarray(sample[images[0]]) if images else _BYTES))
+        return ends
+
+    def _samples(self, data: ds.Dataset, epoch: int) -> Iterator[dict[str, Any]]:
+        fixed = data.at_epoch(epoch, self.seed)
+        rows = ({name: on_cpu(value) for name, value in row.items()} for row in fixed)
+        return islice(_apart(rows) if data._batch_size else rows, self.count)
+
+    def _in_corners(self, data: ds.Dataset) -> ds.Dataset:
+        """Return `data` with its boxes as corners in pixels."""
+        convert = T.ConvertBoundingBoxFormat
+        first = next((op for op in self.ops if isinstance(op, convert)), None)
+        if first is None:
+            return data
+        known = data._schema.roles.box_format  # until a step says, they are as the first is told
+        return data.map(
+            convert("xyxy") if known else replace(first, format="xyxy", normalized=False)
+        )
+
+    def _tiles(
+        self, data: ds.Dataset, ops: list[T.Operation], epoch: int, title: str
+    ) -> list[list[Tile]]:
+        """Return for each sample a tile of each image that `ops` make of it."""
+        part = replace(self.chain, ops=ops)
+        result = self._in_corners(mapped(data, part))
+        rows = []
+        for sample, ends in zip(self._samples(result, epoch), self._ends, strict=True):
+            row = []
+            for name in result._schema.roles.subjects(sample):
+                pixels = np.asarray(sample[name])
+                detail = f"{pixels.dtype} {pixels.shape}"
+                layout = result.spec.get(name, T.Spec(None, None)).layout
+                pixels = pixels[..., None] if layout == "HW" or pixels.ndim == 2 else pixels
+                if pixels.ndim < 3 or pixels.dtype.kind not in "buif":
+                    raise T.SpecError(f"preview: {name} is {detail}, which is no image")
+                pixels = np.moveaxis(pixels, -3, -1) if layout == "CHW" else pixels
+                heading = title or Path(sample.get("path", "source")).name
+                heading += "" if name == "image" else f", {name}"
+                for frame in pixels.reshape(-1, *pixels.shape[-3:]):
+                    rgb = _colours(frame, ends, _unit_changes(part, name))
+                    row.append(Tile(annotated(rgb, sample), heading, detail))
+            rows.append(row)
+        return rows
 
 
-def _colours(pixels: Any, chain: T.Pipeline) -> Any:
-    """Return an HWC image as RGB bytes, undoing the chain's changes of units."""
+def _apart(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    for batch in batches:
+        yield from (dict(zip(batch, row, strict=True)) for row in zip(*batch.values(), strict=True))
+
+
+def _unit_changes(op: T.Operation, column: str) -> list[Any]:
+    """Return the ops within `op` that change the units of a column."""
+    if isinstance(op, T.Views) and column in op.views:
+        return _unit_changes(op.views[column], column)
+    if isinstance(op, T.Pipeline):
+        return [change for part in op.ops for change in _unit_changes(part, column)]
+    return [op] if isinstance(op, _UNITS) else []
+
+
+def _black_and_white(pixels: Any) -> Any:
+    """Return the ends of a byte's range or, for other dtypes, of the values that there are."""
+    finite = pixels[np.isfinite(pixels)]
+    if pixels.dtype == np.uint8 or not finite.size:
+        return _BYTES
+    return np.array([finite.min(), finite.max()])
+
+
+def _colours(pixels: Any, source_ends: Any, changes: list[Any]) -> Any:
+    """Return an HWC image as RGB bytes, on the scale of its source."""
     if pixels.dtype != np.uint8:
-        ends = np.zeros((2, 1, pixels.shape[2]), np.uint8)
-        ends[1] = 255
+        ends = np.repeat(source_ends.reshape(2, 1, 1), pixels.shape[2], 2)
         try:
-            for step in chain._built._steps:
-                ends = step.op.apply(ends, T.Rng(0)) if isinstance(step.op, _UNITS) else ends
+            for change in changes:
+                ends = change.apply(ends, T.Rng(0))
         except ValueError:  # the number of channels changed on the way
-            ends = ends[:0]
-        if ends.dtype != pixels.dtype or ends.shape != (2, 1, pixels.shape[2]):
-            ends = np.array([np.nanmin(pixels), np.nanmax(pixels)])  # the source was not bytes
+            ends = _black_and_white(pixels)
+        if ends.dtype != pixels.dtype:  # an op that is not known here has changed the units
+            ends = _black_and_white(pixels)
         black, white = ends.astype(np.float64)
         shares = np.nan_to_num((pixels - black) / np.where(white == black, 1, white - black))
         pixels = np.rint(shares.clip(0, 1) * 255).astype(np.uint8)

@@ -22,9 +22,11 @@ class Tile(NamedTuple):
 def annotated(rgb: Any, sample: Mapping[str, Any]) -> Image.Image:
     """Return an image at the size of a tile, with the sample's masks, boxes and keypoints on it."""
     pixels = rgb.astype(np.float32)
-    labels = [int(label) for label in sample.get("labels", ())]
-    regions = [(mask > 0, number) for number, mask in enumerate(sample.get("masks", ()))]
-    if isinstance(mask := sample.get("mask"), np.ndarray):
+    labels = list(sample.get("labels", ()))
+    regions = [
+        (np.asarray(mask) > 0, number) for number, mask in enumerate(sample.get("masks", ()))
+    ]
+    if isinstance(mask := sample.get("mask"), np.ndarray) and mask.dtype.kind != "f":
         regions += [(mask == n, int(n)) for n in np.unique(mask) if n not in (0, _IGNORED_CLASS)]
     for region, number in regions:
         if region.shape == pixels.shape[:2]:
@@ -40,7 +42,8 @@ def annotated(rgb: Any, sample: Mapping[str, Any]) -> Image.Image:
         pen.rectangle((x0, y0, x1, y1), outline=_colour(number), width=2)
         if number < len(labels):
             at, text = (x0 + 4, y0 + 2), str(labels[number])
-            pen.text(at, text, _colour(number), stroke_width=1, stroke_fill="black")
+            pen.rectangle(pen.textbbox(at, text), "black", "black", 2)
+            pen.text(at, text, "white")
     for number, points in enumerate(sample.get("keypoints", ())):
         for x, y, *visibility in points:
             if all(visibility):
@@ -62,7 +65,7 @@ def grid(rows: Sequence[Sequence[Tile]]) -> Image.Image:
             while pen.textlength(heading, font) > _SIDE:
                 heading = "..." + heading[4:]
             pen.text((left, under), heading, "black", font)
-            pen.text((left, under + _LINE), detail, "grey", font)
+            pen.text((left, under + _LINE), detail, "dimgrey", font)
         top += height
     return sheet
 

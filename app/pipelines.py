@@ -6,17 +6,21 @@ from pathlib import Path
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
-from pixelmill.inputs import PathLike, open_pipeline, refuse_to_overwrite
+from pixelmill.inputs import PathLike, load, open_pipeline, refuse_to_overwrite, stages
 
 
 def check(pipeline: T.Operation | ds.Dataset | PathLike) -> str:
     """Return each step's shape and dtype, or raise the error with its place in the file."""
-    loaded = pipeline
-    if not isinstance(loaded, T.Operation | ds.Dataset):
-        loaded = serialization.load(loaded)
-    if isinstance(loaded, ds.Dataset):
-        return "\n".join([repr(loaded), *(f"{name}: {spec}" for name, spec in loaded.spec.items())])
-    return open_pipeline(loaded).explain()
+    loaded = pipeline if isinstance(pipeline, T.Operation | ds.Dataset) else load(pipeline)
+    if isinstance(loaded, T.Operation):
+        return open_pipeline(loaded).explain()
+    lines: list[str] = []
+    before: dict[str, T.Spec] = {}
+    for stage in stages(loaded):
+        lines.append(stage._brief(stage.name))
+        lines += [f"    {n}: {spec}" for n, spec in stage.spec.items() if spec != before.get(n)]
+        before = stage.spec
+    return "\n".join(lines)
 
 
 def convert(source: PathLike, output: PathLike, *, force: bool = False) -> None:
@@ -25,7 +29,6 @@ def convert(source: PathLike, output: PathLike, *, force: bool = False) -> None:
     path = Path(source)
     # A mistyped file name should not be looked up on a hub.
     is_file = path.is_file() or path.suffix.lower() in (".json", ".yaml", ".yml")
-    loaded = (
-        serialization.load(path) if is_file else serialization.from_pretrained(os.fspath(source))
-    )
+    loaded = load(path) if is_file else serialization.from_pretrained(os.fspath(source))
+    Path(output).parent.mkdir(parents=True, exist_ok=True)
     serialization.save(loaded, output)

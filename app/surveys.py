@@ -9,7 +9,7 @@ import numpy as np
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
-from pixelmill.inputs import PathLike, decoded, in_batches, open_data, with_progress
+from pixelmill.inputs import PathLike, decoded, in_batches, open_data, stages, with_progress
 from pixelmill.transforms.sample import Sample
 
 Mode = Literal["rgb", "gray", "unchanged"]
@@ -39,6 +39,8 @@ def stats(
     """
     source = open_data(data)
     pixels = decoded(source, T.Decode(mode))
+    if not len(source):
+        raise T.ParameterError("stats: the data has no samples")
     sizes: list[tuple[int, int]] = []
     labels: Counter[Any] = Counter()
     for batch in with_progress(
@@ -61,11 +63,11 @@ def stats(
     }
 
 
-def _class_counts(data: Any, labels: Counter[Any]) -> dict[str, int]:
-    while not hasattr(data, "class_to_idx") and hasattr(data, "data"):
-        data = data.data
-    numbers = getattr(data, "class_to_idx", {})
-    return {name: labels[numbers[name]] for name in sorted(numbers, key=numbers.get)}
+def _class_counts(data: ds.Dataset, labels: Counter[Any]) -> dict[str, int]:
+    numbers: dict[str, int] = getattr(stages(data)[0], "class_to_idx", {})
+    if not numbers and all(type(label) is int for label in labels):
+        numbers = {str(label): label for label in labels}
+    return {name: labels[n] for name, n in sorted(numbers.items(), key=lambda pair: pair[1])}
 
 
 def _normalize(mean: list[float], std: list[float]) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path, PurePath
 from typing import Any, Self
 from urllib.parse import quote
@@ -9,8 +10,11 @@ from urllib.parse import quote
 import numpy as np
 
 from pixelmill import transforms as T
+from pixelmill.inputs import on_cpu
 
 PATHS = "paths.txt"
+# A leading quote, control characters, line breaks, and bytes that are not UTF-8.
+_MISREAD = re.compile(r'^"|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]')
 
 
 class Writer:
@@ -27,7 +31,7 @@ class Writer:
 
     def write(self, column: Any, batch: dict[str, Any]) -> None:
         """Add one batch's column."""
-        self._file.writelines(os.fsencode(self._line(value)) + b"\n" for value in column)
+        self._file.writelines(f"{self._line(value)}\n".encode() for value in column)
 
     def _line(self, value: Any) -> str:
         return json.dumps(value, default=_plain)
@@ -38,7 +42,7 @@ class PathWriter(Writer):
 
     def _line(self, value: Any) -> str:
         path = str(value)
-        return path if path.splitlines() == [path] and path[0] != '"' else json.dumps(path)
+        return json.dumps(path) if _MISREAD.search(path) else path
 
 
 class ArrayWriter(Writer):
@@ -55,7 +59,7 @@ class ArrayWriter(Writer):
             self._write_header()
 
     def write(self, column: Any, batch: dict[str, Any]) -> None:
-        column = np.ascontiguousarray(column)
+        column = np.ascontiguousarray(on_cpu(column))
         if (column.shape[1:], column.dtype) != self._form:
             raise T.SpecError(
                 f"run: {self._name} is {self._form[1]} {self._form[0]} at first, and "
@@ -91,6 +95,11 @@ class ImageWriter(Writer):
 
     def _place(self, batch: dict[str, Any], row: int) -> PurePath:
         source = Path(os.path.abspath(batch["path"][row])) if "path" in batch else None
+        if source and source.resolve().is_relative_to(self._target):
+            raise T.ParameterError(
+                f"run: the output folder holds the source {source}, which its image files could "
+                "overwrite. Choose another folder."
+            )
         if "key" in batch:
             stem = PurePath(batch["key"][row])
         elif source:
@@ -103,8 +112,6 @@ class ImageWriter(Writer):
         name = self._below.joinpath(*parts[:-1], f"{parts[-1]}.{self._ending}")
         while (self._folder / name).exists():  # as from a.jpg and a.png
             name = name.with_stem(f"{name.stem}-{self._count}")
-        if source and (self._target / name).resolve() == source.resolve():
-            raise T.ParameterError(f"run: would overwrite its source {source}; use another output")
         return name
 
 
@@ -114,7 +121,7 @@ def writer_for(folder: Path, name: str, first: Any) -> Writer:
         return PathWriter(folder / PATHS)
     if isinstance(first, list):
         return Writer(folder / f"{_file_name(name)}.jsonl")
-    return ArrayWriter(folder / f"{_file_name(name)}.npy", np.asarray(first))
+    return ArrayWriter(folder / f"{_file_name(name)}.npy", np.asarray(on_cpu(first)))
 
 
 def _file_name(column: str) -> str:

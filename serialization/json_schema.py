@@ -28,14 +28,23 @@ def json_schema() -> Schema:
         "title": "A pixelmill pipeline or dataset",
         "type": "object",
         "required": list(head),
-        "properties": {**head, "dataset": _of(Dataset)},
+        "properties": {"$schema": {"type": "string"}, **head, "dataset": _of(Dataset)},
         "if": {"required": ["dataset"]},
-        "else": _of(Operation),
+        "then": _only("$schema", *head, "dataset"),
+        "else": _nested("op", "$schema", *head),
         "definitions": {
             "op": _node("op", Operation._registry),
             "step": _node("step", Dataset._registry),
         },
     }
+
+
+def _only(*keys: str) -> Schema:
+    return {"propertyNames": {"enum": list(keys)}}
+
+
+def _nested(kind: str, *other_keys: str) -> Schema:
+    return {"allOf": [{"$ref": f"#/definitions/{kind}"}], **_only(kind, "params", *other_keys)}
 
 
 def _node(kind: str, registry: Mapping[str, type[Config]]) -> Schema:
@@ -73,7 +82,8 @@ def _of(hint: Any) -> Schema:
     origin, args = get_origin(hint), get_args(hint)
     if origin is Annotated:
         if isinstance(args[1], Parsed):
-            return {"description": args[1].text}
+            choices = _of(args[0]) if get_origin(args[0]) is Literal else {}
+            return {"description": args[1].text, **choices}
         return _of(args[0]) | {key: v for rule in args[1:] for key, v in _rule(rule).items()}
     if origin in (Union, UnionType):
         return {"anyOf": [_of(option) for option in args]}
@@ -86,9 +96,9 @@ def _of(hint: Any) -> Schema:
     if origin in (Mapping, dict):
         return {"type": "object", "additionalProperties": _of(args[1])}
     if inspect.isclass(hint) and issubclass(hint, Dataset):
-        return {"type": "array", "minItems": 1, "items": {"$ref": "#/definitions/step"}}
+        return {"type": "array", "minItems": 1, "items": _nested("step")}
     if inspect.isclass(hint) and issubclass(hint, Operation):
-        return {"allOf": [{"$ref": "#/definitions/op"}]}
+        return _nested("op")
     if hint in _TYPES:
         return {"type": _TYPES[hint]}
     return {} if origin is None else {"not": {}}  # a function, which no file can hold

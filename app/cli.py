@@ -90,9 +90,8 @@ def _run(**options: Any) -> None:
     for error in errors:
         _complain(f"skipped {error}")
     skipped = f", and skipped {len(errors)}" if errors else ""
-    print(
-        f"Wrote {samples:,} sample{'s' * (samples != 1)} to {_printable(options['output'])}{skipped}"
-    )
+    count = f"{samples:,} sample{'' if samples == 1 else 's'}"
+    print(f"Wrote {count} to {_printable(options['output'])}{skipped}")
 
 
 def _stats(**options: Any) -> None:

@@ -40,6 +40,13 @@ def enter_project(root, monkeypatch):
             coco["images"].append({"id": n, "file_name": f"{n:02}.jpg", "height": 60, "width": 80})
             coco["annotations"].append(box)
     (root / "coco.json").write_text(json.dumps(coco))
+    # A folder with a model's name is read in place of the Hub.
+    model = root / "timm/resnet18.a1_in1k"
+    model.mkdir(parents=True)
+    settings = {"input_size": [3, 224, 224], "interpolation": "bicubic", "crop_pct": 0.95}
+    settings |= {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+    config = {"architecture": "resnet18", "pretrained_cfg": settings}
+    (model / "config.json").write_text(json.dumps(config))
     serve = [T.Decode(), T.Resize(256), T.CenterCrop(224), T.Normalize(MEAN, STD), T.HWC2CHW()]
     serialization.save(T.Pipeline(serve), "serve.json")
 

@@ -22,7 +22,6 @@ REFERENCES = re.compile(
 )
 # These need an extra, though the page may not import it.
 EXTRAS = {"torch": r'To(Torch|Device)\(|to_torch\(|output="torch"', "cv2": r'"opencv"|from_albu'}
-EXTRAS["huggingface_hub"] = r"from_pretrained\("
 
 
 def blocks(page):

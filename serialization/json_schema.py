@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pixelmill.dataset import Dataset
 from pixelmill.serialization.document import VERSION
-from pixelmill.transforms import Operation
+from pixelmill.transforms import Lambda, Operation
 from pixelmill.transforms.config import Config, _defaults, _hints
 from pixelmill.transforms.params import Between, Length, Parsed
 
@@ -48,9 +48,7 @@ def _nested(kind: str, *other_keys: str) -> Schema:
 
 
 def _node(kind: str, registry: Mapping[str, type[Config]]) -> Schema:
-    classes = {
-        n: c for n, c in sorted(registry.items()) if "json" not in getattr(c, "exempt_from", ())
-    }
+    classes = {name: cls for name, cls in sorted(registry.items()) if cls is not Lambda}
     return {
         "type": "object",
         "required": [kind],

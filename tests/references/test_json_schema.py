@@ -43,7 +43,7 @@ def validator():
 
 
 def test_all_that_is_saved_is_valid(validator):
-    for saved in [op for op in OPS if "json" not in op.exempt_from] + DATASETS:
+    for saved in [op for op in OPS if not isinstance(op, T.Lambda)] + DATASETS:
         validator.validate({"$schema": "s.json", **json.loads(serialization.dumps(saved))})
 
 

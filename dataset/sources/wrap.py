@@ -73,7 +73,7 @@ class Wrap(Dataset):
         columns.setdefault("index", row)
         roles = USUAL_ROLES
         if "boxes" in columns:
-            listed = [name for name in ("area", "iscrowd") if np.ndim(columns.get(name)) == 1]
+            listed = [name for name in ("area", "iscrowd") if np.ndim(columns.get(name, 0)) == 1]
             roles = roles.declare(dict.fromkeys(listed, "instance"))
         return Sample(columns, roles, index=row, path=origin(columns)[1])
 

@@ -17,7 +17,6 @@ from pixelmill.transforms.rng import Rng, derive, key_of
 from pixelmill.transforms.runner import name_inputs
 from pixelmill.transforms.sample import Sample, is_pillow, spec_of
 from pixelmill.transforms.schema import Schema
-from pixelmill.transforms.spec import Spec
 
 Columns = dict[str, Any]
 
@@ -96,18 +95,7 @@ def _spec(op: Operation, columns: Columns) -> str | None:
             wrong = clash or len(shape or ()) != len(real.shape or ())
             if wrong or (spec.dtype and real.dtype and spec.dtype != real.dtype):
                 return f"it declares {name} as {spec}, but gives {real}"
-            if found := _outside_range(result[name], spec):
-                return f"it declares {name} as {spec}, but gives values in {found}"
     return None
-
-
-def _outside_range(value: Any, spec: Spec) -> str | None:
-    """Return the range of the values if it is far from the declared one, which is nominal."""
-    if not spec.range or not isinstance(value, np.ndarray) or not value.size:
-        return None
-    (low, high), least, most = spec.range, float(value.min()), float(value.max())
-    far = least < low - (high - low) or most > high + (high - low)
-    return f"{least:g}..{most:g}" if far else None
 
 
 def _input(op: Operation, columns: Columns) -> str | None:

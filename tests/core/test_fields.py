@@ -32,10 +32,8 @@ class EdgeRow(T.Operation):
 
 @T.register("tests.Widen")
 class Widen(T.Operation):
-    range: tuple[int, int] = (0, 255)
-
     def infer(self, spec):
-        return T.Spec(spec.shape, "float32", spec.layout, self.range)
+        return T.Spec(spec.shape, "float32", spec.layout)
 
     def apply(self, image, rng):
         return image.astype(np.float32)
@@ -84,10 +82,8 @@ def test_infer_takes_only_specs(wrong):
         T.Resize(4).infer(wrong)
 
 
-def test_check_op_takes_an_op_that_writes_infer_and_checks_its_range():
+def test_check_op_takes_an_op_that_writes_infer():
     T.check_op(Widen(), IMAGE)
-    with pytest.raises(AssertionError, match=r"in 0\.\.1, but gives values in"):
-        T.check_op(Widen((0, 1)), IMAGE)
     with pytest.raises(T.ParameterError, match="must be an op"):
         T.check_op(Widen, IMAGE)
 

@@ -1,7 +1,7 @@
 """Exports."""
 
+from pixelmill.transforms.ops.blur import BoxBlur
 from pixelmill.transforms.ops.degrade import (
-    BoxBlur,
     CoarseDropout,
     RandomBrightnessContrast,
     RandomGamma,

@@ -232,9 +232,7 @@ def _noise(entry: Entry) -> Ops:
     entry.only("per_channel", True)
     entry.only("noise_scale_factor", 1)
     mean, sigma = _range(entry.get("mean_range", 0)), _range(entry.get("std_range", (0.2, 0.44)))
-    if mean[0] != mean[1] or sigma[0] != sigma[1]:
-        raise entry.error("mean_range and std_range can be carried over only with equal ends")
-    return [T.GaussianNoise(mean[0], sigma[0])]
+    return [T.GaussianNoise(mean, sigma)]
 
 
 def _compression(entry: Entry) -> Ops:

@@ -51,10 +51,10 @@ def from_torchvision(transform: Any, *, exif: bool = False) -> T.Pipeline:
         channels = len(assembly.per_channel(transform.mean))
         ops.insert(0, assembly.decode(channels, exif=exif))
     elif not tensors:
-        ops.insert(0, T.DecodeIfNeeded(exif=exif))
+        ops.insert(0, T.DecodeIfNeeded(exif=exif or "tiff"))
     else:
         # If it starts from bytes, as torchvision.io gives them, it can start from files.
-        files = [T.DecodeIfNeeded(exif=exif)] if set(names) & {*_CASTS} else []
+        files = [T.DecodeIfNeeded(exif=exif or "tiff")] if set(names) & {*_CASTS} else []
         ops[:0] = [*files, T.ToImage(is_hwc=False)]
     return assembly.assemble(ops, mask_fill=next(iter(chain.mask_fills), 0))
 

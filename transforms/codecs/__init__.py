@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from pixelmill.transforms.codecs import jpeg
+from pixelmill.transforms.codecs.deep import TIFF_STARTS
 from pixelmill.transforms.codecs.file import File
 from pixelmill.transforms.codecs.pixels import Request, to_bytes
 from pixelmill.transforms.errors import DataError
@@ -14,7 +15,7 @@ from pixelmill.transforms.errors import DataError
 __all__ = ["File", "Request", "decode", "from_pillow", "to_bytes"]
 
 
-def decode(value: Any, request: Request) -> "NDArray[Any] | jpeg.Jpeg":
+def decode(value: Any, request: Request, *, turn_tiff: bool = False) -> "NDArray[Any] | jpeg.Jpeg":
     """Return a file or Pillow image as (1, H, W, C) pixels, or as a JPEG to be decoded in part."""
     if isinstance(value, PurePath):
         value = File(os.fspath(value))
@@ -28,6 +29,10 @@ def decode(value: Any, request: Request) -> "NDArray[Any] | jpeg.Jpeg":
 
         from pixelmill.transforms.codecs import pillow
 
+        if turn_tiff and (
+            data.startswith(TIFF_STARTS) if isinstance(data, bytes) else data.format == "TIFF"
+        ):
+            request = request._replace(exif=True)
         if isinstance(data, bytes):
             return pillow.decode_file(data, request)[None]
         return pillow.decode_image(data, request)[None]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -106,20 +106,36 @@ class MotionBlur(_Blur):
         return _filtered(image, np.eye(size)[used], line[used])
 
 
+@dataclass(frozen=True)
+class _SquareBlur(_Blur):
+    kernel_size: SmallOdd | Interval[SmallOdd] = 3
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.kernel_size, tuple)
+
+
+@register("BoxBlur")
+class BoxBlur(_SquareBlur):
+    """Replace each value by the mean of the square of `kernel_size` round it.
+
+    A pair is a range to draw an odd size from. The image is mirrored at its edges.
+    """
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        size = _odd_size(self.kernel_size, rng)
+        weights = np.full((1, size), 1 / size)
+        return _filtered(image, weights, weights)
+
+
 @register("MedianBlur")
-class MedianBlur(_Blur):
+class MedianBlur(_SquareBlur):
     """Replace each value by the median of the square of `kernel_size` round it.
 
     A pair is a range to draw an odd size from. The image's edge is repeated outward.
     """
 
     _dtypes = ()
-
-    kernel_size: SmallOdd | Interval[SmallOdd] = 3
-
-    @property
-    def is_random(self) -> bool:
-        return isinstance(self.kernel_size, tuple)
 
     def apply(self, image: Array, rng: Rng) -> Array:
         size = _odd_size(self.kernel_size, rng)

@@ -31,8 +31,9 @@ class Decode(Operation):
     """Turn encoded bytes, a `pathlib.Path`, a Pillow image or an array into upright uint8 RGB.
 
     `mode="gray"` gives one channel, and `"unchanged"` keeps the file's depth and bands.
-    `exif=False` keeps the stored orientation. Alpha is dropped, unless `background` gives a colour
-    to blend it on. A file that declares more than `max_pixels` is refused unread.
+    `exif=False` keeps the stored orientation, and `"tiff"` turns TIFF files alone, as Pillow's
+    `open` does. Alpha is dropped, unless `background` gives a colour to blend it on.
+    A file that declares more than `max_pixels` is refused unread.
     A mask's file is decoded with its image, to the class numbers that it stores.
     A flat uint8 array, as `numpy.fromfile` gives, is taken as a file's bytes.
 
@@ -43,7 +44,7 @@ class Decode(Operation):
 
     mode: Literal["rgb", "gray", "unchanged"] = "rgb"
     _: KW_ONLY
-    exif: bool = True
+    exif: bool | Literal["tiff"] = True
     background: Level | tuple[Level, Level, Level] | None = None
     max_pixels: PositiveInt = MAX_PIXELS
     draft: bool = False
@@ -71,7 +72,9 @@ class Decode(Operation):
 
     @cached_property
     def _request(self) -> codecs.Request:
-        return codecs.Request(self.mode, self.exif, self.background, self.max_pixels, self.draft)
+        return codecs.Request(
+            self.mode, self.exif is True, self.background, self.max_pixels, self.draft
+        )
 
     def _infer_columns(self, schema: Schema) -> Schema:
         images = (n for n in schema.roles.framing(schema.columns) if n not in schema.roles.spatial)
@@ -104,7 +107,7 @@ class Decode(Operation):
             if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8:
                 value = value.tobytes()
             if isinstance(value, ENCODED_TYPES) or is_pillow(value):
-                source = codecs.decode(value, self._request)
+                source = codecs.decode(value, self._request, turn_tiff=self.exif == "tiff")
                 if type(source) is Jpeg and sample.crop_index is not None:
                     source.index = sample.crop_index, hash((sample.path, sample.index, name))
                 sample.columns[name] = View(source)

@@ -1,4 +1,4 @@
-"""Random exposure, colour shifts, box blur and holes, with the pixels of Albumentations."""
+"""Random exposure, colour shifts and holes, with the pixels of Albumentations."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -10,7 +10,6 @@ from pixelmill.transforms import opencv
 from pixelmill.transforms.bases.image import BYTES, ImageOp, ToneOp, drawn
 from pixelmill.transforms.levels import as_floats, clipped, white
 from pixelmill.transforms.operation import register
-from pixelmill.transforms.ops.blur import SmallOdd, _Blur, _filtered, _odd_size
 from pixelmill.transforms.ops.erase import ErasingOp, Patch
 from pixelmill.transforms.params import Count, Fill, Interval, NonNegative, Positive
 from pixelmill.transforms.rng import Rng
@@ -72,25 +71,6 @@ class RandomHsvShift(ImageOp):
         cv2 = opencv.library()
         shifted = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), clipped(table, image)[:, None])
         return np.asarray(cv2.cvtColor(shifted, cv2.COLOR_HSV2RGB))
-
-
-@register("BoxBlur")
-class BoxBlur(_Blur):
-    """Replace each value by the mean of the square of `kernel_size` round it.
-
-    A pair is a range to draw an odd size from. The image is mirrored at its edges.
-    """
-
-    kernel_size: SmallOdd | Interval[SmallOdd] = 3
-
-    @property
-    def is_random(self) -> bool:
-        return isinstance(self.kernel_size, tuple)
-
-    def apply(self, image: Array, rng: Rng) -> Array:
-        size = _odd_size(self.kernel_size, rng)
-        weights = np.full((1, size), 1 / size)
-        return _filtered(image, weights, weights)
 
 
 @register("CoarseDropout")

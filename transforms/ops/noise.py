@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from pixelmill.transforms import kernels
-from pixelmill.transforms.bases.image import BYTES, ImageOp
+from pixelmill.transforms.bases.image import BYTES, ImageOp, drawn
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.levels import clipped, white
 from pixelmill.transforms.operation import register
@@ -22,20 +22,21 @@ _JPEG_SIDE = 65500
 class GaussianNoise(ImageOp):
     """Add normal noise to each value. `mean` and `sigma` are shares of white, whatever the dtype.
 
-    With `clip=False`, floats may leave 0..1 and whole numbers wrap round.
+    A pair is a range to draw from. With `clip=False`, floats may leave 0..1 and whole numbers wrap.
     """
 
-    mean: float = 0.0
-    sigma: NonNegative = 0.1
+    mean: float | Interval[float] = 0.0
+    sigma: NonNegative | Interval[NonNegative] = 0.1
     clip: bool = True
 
     def _with_range(self, spec: Spec) -> Spec:
         return super()._with_range(spec) if self.clip else spec
 
     def apply(self, image: Array, rng: Rng) -> Array:
+        mean, sigma = drawn(self.mean, rng), drawn(self.sigma, rng)
         noise = rng.standard_normal(image.shape)
-        noise *= self.sigma * white(image.dtype)
-        noise += self.mean * white(image.dtype)
+        noise *= sigma * white(image.dtype)
+        noise += mean * white(image.dtype)
         if image.dtype == np.uint8:
             out = np.empty_like(image)
             kernels.noise.add(image.ravel(), noise.ravel(), self.clip, out.ravel())

@@ -20,6 +20,9 @@ Collate = Literal["stack", "list", "pad"]
 
 # A thread plans this many samples before it computes any, while the planning code is in its cache.
 _CHUNK = 8
+# The types of most values, which need no looking into.
+_PLAIN = frozenset((int, float, str))
+_USUAL = _PLAIN | {View}
 # Stacked arrays are run about this many bytes at a time.
 _GRAIN_BYTES = 1 << 20
 # Entered among a batch's roles, so that its images stay apart through the ops that follow.
@@ -149,7 +152,7 @@ class Collator:
     def _put(self, rows: int | slice, sample: Sample) -> None:
         try:
             for name, value in sample.columns.items():
-                if is_pillow(value):
+                if type(value) not in _USUAL and is_pillow(value):
                     sample.view(name)
             first = self._first or self._open(sample)
             if sample.columns.keys() != self._columns.keys():
@@ -159,6 +162,9 @@ class Collator:
                 )
             for name, value in sample.columns.items():
                 column = self._columns[name]
+                if type(column) is list and type(value) in _PLAIN:
+                    column[rows] = value
+                    continue
                 if type(column) is list:
                     apart = isinstance(value, View) and self._is_apart(name, sample)
                     self._columns[name][rows] = (

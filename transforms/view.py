@@ -26,7 +26,7 @@ from pixelmill.transforms.warp import warp
 Array = NDArray[Any]
 Rectangle = tuple[int, int, int, int]
 _BYTE = np.dtype(np.uint8)
-_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_BY_SIZE = {np.dtype(name).itemsize: np.dtype(name) for name in ("u1", "u2", "f4", "u8")}
 
 
 class Undecoded(Protocol):
@@ -253,13 +253,18 @@ class View:
         return out, y0, x0
 
     def _paint(self, pixels: Array, places: Array, out: Array) -> None:
-        # Values are only moved, so dtypes of one size share a kernel.
-        unit, out_unit = _UNSIGNED[pixels.itemsize], _UNSIGNED[out.itemsize]
-        fill: Any = self._padding.fill if self._padding else np.empty(0, unit)
-        mode = kernels.paint.MODES[self._padding.padding_mode] if self._padding else 0
-        table = None if self.table is None else self.table.view(out_unit)
-        paint = kernels.paint.painter(unit, None if table is None else out_unit)
-        paint(pixels.view(unit), places, mode, fill.view(unit), table, out.view(out_unit))
+        padding, pixels, out = self._padding, _movable(pixels), _movable(out)
+        mode = kernels.paint.MODES[padding.padding_mode] if padding else 0
+        fill: Any = padding.fill if padding else np.empty(0, pixels.dtype)
+        table = None if self.table is None else _movable(self.table)
+        paint = kernels.paint.painter(pixels.dtype, None if table is None else out.dtype)
+        paint(pixels, places, mode, _movable(fill), table, out)
+
+
+def _movable(array: Array) -> Array:
+    """Return an array as the dtype that stands for its size: values are only moved."""
+    dtype = _BY_SIZE[array.itemsize]
+    return array if array.dtype is dtype else array.view(dtype)
 
 
 def fill_values(fill: float | Sequence[float], dtype: Any, channels: int | None) -> Array:

@@ -1,6 +1,7 @@
 """An encoded image that has not been read yet."""
 
 import os
+from io import FileIO
 
 from pixelmill.transforms.errors import DataError
 
@@ -21,7 +22,7 @@ class File:
             raise DataError(self._failure(error), path=self.path) from error
 
     def _content(self) -> bytes:
-        with open(self.path, "rb", buffering=0) as file:
+        with FileIO(self.path) as file:
             return file.readall()
 
     def _failure(self, error: Exception) -> str:

@@ -2,10 +2,12 @@
 
 import os
 from pathlib import Path
+from textwrap import indent
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
+from pixelmill.dataset.stages.map import Map
 from pixelmill.inputs import PathLike, load, open_pipeline, refuse_to_overwrite, stages
 
 
@@ -17,10 +19,21 @@ def check(pipeline: T.Operation | ds.Dataset | PathLike) -> str:
     lines: list[str] = []
     before: dict[str, T.Spec] = {}
     for stage in stages(loaded):
-        lines.append(stage._brief(stage.name))
+        on_images = isinstance(stage, Map) and stage._inputs in ((), ("image",))
+        if on_images and isinstance(op := getattr(stage, "op", None), T.Pipeline):
+            lines += ["map", indent(_steps(op, before), "    ")]
+        else:
+            lines.append(stage._brief(stage.name))
         lines += [f"    {n}: {spec}" for n, spec in stage.spec.items() if spec != before.get(n)]
         before = stage.spec
     return "\n".join(lines)
+
+
+def _steps(pipeline: T.Pipeline, specs: dict[str, T.Spec]) -> str:
+    try:
+        return pipeline.explain(specs.get("image"))
+    except T.SpecError:  # it needs other columns too
+        return pipeline.explain(specs)
 
 
 def convert(source: PathLike, output: PathLike, *, force: bool = False) -> None:

@@ -96,7 +96,9 @@ def test_check_prints_each_step(capsys):
     serialization.save(ds.ImageFolder("nowhere").map(SERVE).batch(2), "data.json")
     for file in ("serve.json", "data.json"):
         assert main(["check", file]) == 0
-        assert "float32 (3, 16, 16)" in capsys.readouterr().out
+        printed = capsys.readouterr().out
+        assert "uint8 (16, 16, 3)" in printed
+        assert "float32 (3, 16, 16)" in printed
 
 
 @pytest.mark.parametrize("data", ["photos", "batches.json"])

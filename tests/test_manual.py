@@ -62,5 +62,6 @@ def test_page_runs(page, tmp_path, monkeypatch):
 
 def test_the_api_page_has_every_public_name():
     text = "".join((REPOSITORY / "docs" / name).read_text("utf-8") for name in ("api.md", "ops.md"))
-    names = {name for package in (dataset, serialization, transforms) for name in package.__all__}
+    members = vars(dataset) | vars(serialization) | vars(transforms)
+    names = {name for name, value in members.items() if callable(value) and name[0] != "_"}
     assert names - set(re.findall(r"\w+", text)) == set()

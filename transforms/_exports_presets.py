@@ -8,7 +8,7 @@ from pixelmill.transforms.ops.degrade import (
     RandomHsvShift,
 )
 from pixelmill.transforms.ops.filtering import FilterBoxes
-from pixelmill.transforms.ops.intake import DecodeIfNeeded, ToImage
+from pixelmill.transforms.ops.intake import DecodeIfNeeded, Identity, PILToTensor, ToImage
 from pixelmill.transforms.ops.points import WithPointList
 from pixelmill.transforms.ops.stretch import RandomAffineXY, ResizeToFit
 
@@ -17,6 +17,8 @@ __all__ = [
     "CoarseDropout",
     "DecodeIfNeeded",
     "FilterBoxes",
+    "Identity",
+    "PILToTensor",
     "RandomAffineXY",
     "RandomBrightnessContrast",
     "RandomGamma",

@@ -13,7 +13,7 @@ from pixelmill.transforms.errors import DataError, ParameterError, SpecError, br
 from pixelmill.transforms.params import argument
 from pixelmill.transforms.rng import NO_DRAWS, Key, Rng, derive, key_of
 from pixelmill.transforms.roles import USUAL_ROLES
-from pixelmill.transforms.sample import Sample, origin, spec_of
+from pixelmill.transforms.sample import Sample, is_pillow, origin, spec_of
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.view import View
 from pixelmill.transforms.workers import Workers, worker_count
@@ -142,7 +142,7 @@ def _kind(value: Any) -> Any:
     """Return what tells kinds of input apart, leaving out the size of an image."""
     if isinstance(value, np.ndarray):
         return value.dtype.char, value.ndim, value.shape[2:][-1:]
-    return type(value)
+    return value.mode if is_pillow(value) else type(value)
 
 
 def _key(seed: int | None, caller: str) -> int:

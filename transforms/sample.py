@@ -16,6 +16,7 @@ from pixelmill.transforms.spec import ENCODED, UNKNOWN, Layout, Spec
 from pixelmill.transforms.view import View
 
 ENCODED_TYPES = (File, bytes, bytearray, memoryview, PurePath)
+_PILLOW_DTYPES = {"I": None, "I;16": "uint16", "F": "float32"}
 
 
 class Sample:
@@ -181,4 +182,7 @@ def spec_of(value: Any) -> Spec:
         return Spec.of(value)
     if isinstance(value, str):
         return Spec((), "text")
+    if is_pillow(value):
+        # Its shape depends on who reads it: `Decode` turns it, and a mask keeps its palette.
+        return Spec(None, _PILLOW_DTYPES.get(value.mode[:4], "uint8"))
     return Spec.of(np.asarray(value)) if isinstance(value, int | float) else UNKNOWN

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+
 from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.transforms.device_order import require_order
@@ -130,6 +132,11 @@ class Map(Stage):
         return key_of(epoch.seed, self.seed, epoch.number, number)
 
     def _call(self, sample: Sample) -> Sample:
+        planar = {
+            name: view.shape
+            for name, view in sample.columns.items()
+            if isinstance(view, View) and view.declared and view.layout == "CHW"
+        }
         given = sample.export(copy=sample.count is None)
         try:
             result = self.op(*given.values()) if self._inputs else self.op(given)
@@ -147,6 +154,15 @@ class Map(Stage):
                 f"map: {brief(self.op)} returned {type(result).__name__}. A function returns the "
                 "sample as a dict or, with columns=..., the new value of each column."
             )
+        # A bare array counts as HWC, but one that kept its shape still has its channels first.
+        for name, shape in planar.items():
+            value = sample.columns.get(name)
+            if (
+                isinstance(value, np.ndarray)
+                and value.shape == shape
+                and value.dtype.kind in "buif"
+            ):
+                sample.view(name, "CHW")
         return sample
 
     def _name(self, results: Mapping[str, Any]) -> Mapping[str, Any]:

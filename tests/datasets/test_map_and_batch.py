@@ -82,3 +82,11 @@ def test_a_function_cannot_change_the_source():
 def test_mistakes(make, words):
     with pytest.raises(T.PixelmillError, match=words):
         make()
+
+
+def test_a_function_that_keeps_the_shape_keeps_the_channels_first():
+    images = np.arange(720, dtype=np.float32).reshape(2, 10, 12, 3)
+    planar, flipped = ds.Arrays(image=images).map(T.HWC2CHW()), images[:, :, ::-1]
+    for data in (planar.map(dict).batch(2), planar.batch(2).map(np.abs, columns="image")):
+        found = data.map(T.HorizontalFlip())[0]["image"]
+        assert np.array_equal(found, flipped.transpose(0, 3, 1, 2))

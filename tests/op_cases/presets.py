@@ -9,6 +9,8 @@ CASES = [
     T.DecodeIfNeeded(),
     (T.DecodeIfNeeded(), encode(picture())),
     T.ToImage(),
+    T.PILToTensor(),
+    T.Identity(),
     (T.ToImage(is_hwc=False), noise(3, 8, 9)),
     T.ResizeToFit((20, 30)),
     T.ResizeToFit((None, 50), cover=True, rounding="floor"),

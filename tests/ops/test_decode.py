@@ -210,3 +210,9 @@ def test_closed_and_empty_pillow_images_are_bad_data():
     for image, cause in ((closed, "closed"), (Image.new("RGB", (0, 3)), "no pixels")):
         with pytest.raises(T.DataError, match=cause):
             T.Decode()(image)
+
+
+def test_a_pgm_mask_keeps_its_class_numbers():
+    classes = GREYS[..., 0] % 21
+    sample = T.Decode()(image=COLOURS, mask=b"P5 7 6 20\n" + classes.tobytes())
+    assert_same(sample["mask"], classes)

@@ -12,7 +12,7 @@ from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import Rng, derive
 from pixelmill.transforms.runner import TensorOp
-from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.sample import Sample, is_pillow
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.workers import Workers
@@ -104,6 +104,13 @@ class ChoiceOp(Container):
             keys = derive(own, np.arange(sample.count or 0))
             done = runner._run_batch(sample, keys, derive(own, -1), Workers(0))
             sample.columns, sample.roles = done.columns, done.roles
+        # An image that no op was drawn for comes out in the same form as the others.
+        for name in sample.roles.named(sample.columns, "image", "mask"):
+            value = sample.columns[name]
+            if is_pillow(value):
+                sample.view(name)
+            elif isinstance(value, np.ndarray):
+                sample.columns[name] = np.asarray(value, order="C")
 
 
 @contextmanager

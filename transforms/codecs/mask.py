@@ -39,7 +39,7 @@ def _from_file(data: bytes, request: Request) -> Array:
     if data.startswith(deep.TIFF_STARTS) and (found := deep.read_tiff(data, request)):
         return finish(*found, request)
     with pillow.open_image(data, request) as image:
-        if deep.is_16_bit_colour_png(data):
+        if deep.is_16_bit_colour_png(data) or image.format == "PPM":
             return pillow.decode_file(data, request)
         return _from_image(image, request)
 

@@ -6,6 +6,7 @@ from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.ops.decode import Decode
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import ENCODED_TYPES, Sample, is_pillow
+from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Layout, Spec
 
 
@@ -53,3 +54,30 @@ class ToImage(Operation):
     def _run(self, sample: Sample, rng: Rng) -> None:
         for name in sample.subjects():
             sample.view(name, self._bare_layout).layout = "CHW"
+
+
+@register("PILToTensor")
+class PILToTensor(ToImage):
+    """Make a CHW array and keep the values, as `ToImage` does."""
+
+
+@register("Identity")
+class Identity(Operation):
+    """Leave the sample as it is, as one of the options of a `RandomChoice` for example."""
+
+    _lazy = True
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return spec
+
+    @property
+    def _vectorized(self) -> bool:
+        return True
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        return schema
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        for name in sample.roles.named(sample.columns, "image", "mask"):
+            if is_pillow(sample.columns[name]):
+                sample.view(name)

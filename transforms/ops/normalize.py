@@ -62,11 +62,13 @@ class Normalize(ValueOp):
                     "set is_hwc=False."
                 )
         spec.require_numbers()
-        if not spec.range:
+        if spec.range:
+            self._check_units(*spec.range)
+        bounds = spec.range or ((0, 255) if spec.dtype == "uint8" else None)
+        if not bounds:
             return spec.replace(dtype="float32")
-        self._check_units(*spec.range)
         pairs = list(zip(self.mean, self.std, strict=True))
-        ends = [(end - mean) / std for end in spec.range for mean, std in pairs]
+        ends = [(end - mean) / std for end in bounds for mean, std in pairs]
         return spec.replace(dtype="float32", range=(min(ends), max(ends)))
 
     def _check_units(self, low: float, high: float) -> None:

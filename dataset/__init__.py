@@ -1,13 +1,37 @@
 """Sources of samples, the stages that follow them, and the loader that runs them."""
 
 from pixelmill.dataset import stages as _stages  # noqa: F401 (importing them registers them)
+from pixelmill.dataset.adapters import to_ray, to_torch
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.loader import Loader
 from pixelmill.dataset.sources.arrays import Arrays
+from pixelmill.dataset.sources.coco import Coco
 from pixelmill.dataset.sources.folder import ImageFolder
+from pixelmill.dataset.sources.mask_folder import MaskFolder
+from pixelmill.dataset.sources.published import Cifar10, Cifar100, Mnist
+from pixelmill.dataset.sources.table import Table
+from pixelmill.dataset.sources.tar import Tar
+from pixelmill.dataset.sources.voc import Voc
+from pixelmill.dataset.sources.wrap import Wrap
+from pixelmill.dataset.sources.yolo import Yolo
+from pixelmill.dataset.statistics import statistics
 
-__all__ = ["Arrays", "Dataset", "ImageFolder", "Loader"]
-
-from pixelmill.dataset._exports_sources import *  # noqa: F403
-from pixelmill.dataset._exports_stages import *  # noqa: F403
-from pixelmill.dataset._exports_tensor import *  # noqa: F403
+__all__ = [
+    "Arrays",
+    "Cifar10",
+    "Cifar100",
+    "Coco",
+    "Dataset",
+    "ImageFolder",
+    "Loader",
+    "MaskFolder",
+    "Mnist",
+    "Table",
+    "Tar",
+    "Voc",
+    "Wrap",
+    "Yolo",
+    "statistics",
+    "to_ray",
+    "to_torch",
+]

@@ -4,10 +4,10 @@ from typing import Any
 
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.extras import require
 from pixelmill.transforms.params import Count, argument
-from pixelmill.transforms.workers import Workers
 
 # About how many samples a Ray worker makes at a time, and loses if it dies.
 _BLOCK = 256

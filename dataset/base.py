@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.config import Config, define, read_node, write_node
 from pixelmill.transforms.errors import DataError, DescriptionError, ParameterError, brief
 from pixelmill.transforms.operation import Operation
@@ -16,7 +17,6 @@ from pixelmill.transforms.pipeline import Pipeline
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
-from pixelmill.transforms.workers import Workers
 
 D = TypeVar("D", bound="Dataset")
 Columns = str | Sequence[str] | None

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pixelmill.dataset.rescue import Rescue
+from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.codecs.crop_index import CropIndex
 from pixelmill.transforms.rng import key_of
-from pixelmill.transforms.workers import Workers
 
 V = TypeVar("V")
 

@@ -8,7 +8,7 @@ import numpy as np
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.rescue import HopelessError, Rescue
-from pixelmill.transforms.collate import NothingLeftError, row_of
+from pixelmill.transforms.batching.collate import NothingLeftError, row_of
 from pixelmill.transforms.errors import DataError
 from pixelmill.transforms.rng import key_of
 

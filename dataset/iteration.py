@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.items import Maker, Outcome
-from pixelmill.transforms.workers import Stopped, Task
+from pixelmill.transforms.batching.workers import Stopped, Task
 
 Item = dict[str, Any]
 

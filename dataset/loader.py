@@ -18,13 +18,13 @@ from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.join import Concat
 from pixelmill.dataset.stages.map import build_maps
 from pixelmill.dataset.stages.order import Repeat, reshuffler
-from pixelmill.transforms.buffers import Buffers
+from pixelmill.transforms.batching.buffers import Buffers
+from pixelmill.transforms.batching.cores import usable_memory
+from pixelmill.transforms.batching.workers import Clock, Workers, worker_count
 from pixelmill.transforms.codecs.crop_index import CropIndex
-from pixelmill.transforms.cores import usable_memory
 from pixelmill.transforms.errors import DataError, ParameterError, brief
 from pixelmill.transforms.extras import require
 from pixelmill.transforms.params import Count, Probability, argument
-from pixelmill.transforms.workers import Clock, Workers, worker_count
 
 _STATE = {"epoch": Count, "position": Count, "seed": int, "data": str}
 _TIMES = ("waiting", "consuming", "fetching", "computing")

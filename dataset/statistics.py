@@ -8,6 +8,7 @@ import numpy as np
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.loader import Loader
 from pixelmill.transforms import kernels
+from pixelmill.transforms.batching.workers import worker_count
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError, suggest
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.ops.arithmetic import AssignAdd
@@ -18,7 +19,6 @@ from pixelmill.transforms.sample import ENCODED_TYPES, Sample
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import UNKNOWN
 from pixelmill.transforms.view import Array
-from pixelmill.transforms.workers import worker_count
 
 # The same for any number of workers, so that the sums are taken in one order.
 _BATCH = 128

@@ -7,8 +7,8 @@ import torch
 
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.params import Count, argument
-from pixelmill.transforms.workers import Workers
 
 _NO_WORKERS = 0
 

@@ -36,6 +36,7 @@ def test_every_op_is_exported_documented_and_has_a_case():
     assert set(OURS) - {type(op) for op, _ in CASES} == set()
     for cls in OURS:
         assert getattr(T, cls.name) is cls
+        assert cls.name in T.__all__
         assert not cls.__doc__.startswith(f"{cls.__name__}(")
 
 

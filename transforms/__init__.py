@@ -1,14 +1,88 @@
 """Ops, their specs, and the pipelines that chain them."""
 
+from pixelmill.transforms.bases.batch import BatchOp
 from pixelmill.transforms.bases.geometric import GeometricOp
 from pixelmill.transforms.bases.value import ValueOp
 from pixelmill.transforms.contract import check_op
 from pixelmill.transforms.errors import DataError, ParameterError, PixelmillError, SpecError
-from pixelmill.transforms.moves import Flip, Scale, Window
+from pixelmill.transforms.moves import Displace, Flip, Scale, Warp, Window
 from pixelmill.transforms.operation import Operation, register
-from pixelmill.transforms.ops.convert import HWC2CHW, ToTensor, TypeCast
-from pixelmill.transforms.ops.crop import CenterCrop, Crop, RandomCrop, RandomResizedCrop
+from pixelmill.transforms.ops.arithmetic import (
+    Add,
+    AssignAdd,
+    Divide,
+    L2Normalize,
+    Multiply,
+    Subtract,
+)
+from pixelmill.transforms.ops.arrays import (
+    Concatenate,
+    Duplicate,
+    Fill,
+    Mask,
+    PadEnd,
+    Slice,
+    Unique,
+)
+from pixelmill.transforms.ops.blur import BoxBlur, GaussianBlur, MedianBlur, MotionBlur
+from pixelmill.transforms.ops.boxes import (
+    BoundingBoxAugment,
+    ConvertBoundingBoxFormat,
+    RandomIoUCrop,
+    SanitizeBoundingBoxes,
+)
+from pixelmill.transforms.ops.channels import (
+    RGB,
+    ConvertColor,
+    Grayscale,
+    HsvToRgb,
+    RandomChannelPermutation,
+    RandomGrayscale,
+    RgbToHsv,
+)
+from pixelmill.transforms.ops.color import (
+    AdjustHue,
+    AdjustSaturation,
+    ColorJitter,
+    RandomColor,
+    RandomPhotometricDistort,
+)
+from pixelmill.transforms.ops.containers import (
+    ByChannels,
+    RandomApply,
+    RandomChoice,
+    RandomOrder,
+    RandomSelectSubpolicy,
+    UniformAugment,
+    Views,
+)
+from pixelmill.transforms.ops.contrast import (
+    AdjustContrast,
+    AutoContrast,
+    Equalize,
+    RandomAutocontrast,
+    RandomEqualize,
+)
+from pixelmill.transforms.ops.convert import HWC2CHW, ConvertImageDtype, ToDtype, ToTensor, TypeCast
+from pixelmill.transforms.ops.crop import (
+    CenterCrop,
+    Crop,
+    RandomCrop,
+    RandomResizedCrop,
+    ResizedCrop,
+)
 from pixelmill.transforms.ops.decode import Decode
+from pixelmill.transforms.ops.degrade import (
+    CoarseDropout,
+    RandomBrightnessContrast,
+    RandomGamma,
+    RandomHsvShift,
+)
+from pixelmill.transforms.ops.device import ToDevice, ToTorch
+from pixelmill.transforms.ops.distort import ElasticTransform, Perspective, RandomPerspective
+from pixelmill.transforms.ops.equalize import CLAHE
+from pixelmill.transforms.ops.erase import CutOut, Erase, RandomErasing
+from pixelmill.transforms.ops.filtering import FilterBoxes
 from pixelmill.transforms.ops.flip import (
     HorizontalFlip,
     RandomHorizontalFlip,
@@ -16,56 +90,211 @@ from pixelmill.transforms.ops.flip import (
     VerticalFlip,
 )
 from pixelmill.transforms.ops.function import Lambda
-from pixelmill.transforms.ops.normalize import Normalize, Rescale
-from pixelmill.transforms.ops.pad import Pad
-from pixelmill.transforms.ops.resize import Resize
+from pixelmill.transforms.ops.intake import DecodeIfNeeded, Identity, PILToTensor, ToImage
+from pixelmill.transforms.ops.labels import ExtractFeatures, OneHot
+from pixelmill.transforms.ops.mixing import CutMix, MixUp
+from pixelmill.transforms.ops.mosaic import Mosaic
+from pixelmill.transforms.ops.multicrop import FiveCrop, SlicePatches, TenCrop
+from pixelmill.transforms.ops.noise import JPEG, GaussianNoise
+from pixelmill.transforms.ops.normalize import (
+    LinearTransformation,
+    Normalize,
+    NormalizePad,
+    Rescale,
+)
+from pixelmill.transforms.ops.pad import Pad, PadToSize, RandomZoomOut
+from pixelmill.transforms.ops.points import WithPointList
+from pixelmill.transforms.ops.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from pixelmill.transforms.ops.resize import (
+    Letterbox,
+    RandomResize,
+    RandomShortestSize,
+    Resize,
+    ScaleJitter,
+)
+from pixelmill.transforms.ops.shapes import Reshape, Unstack
+from pixelmill.transforms.ops.sharpness import (
+    AdjustSharpness,
+    RandomAdjustSharpness,
+    RandomSharpness,
+)
+from pixelmill.transforms.ops.stretch import RandomAffineXY, ResizeToFit
+from pixelmill.transforms.ops.timm_policy import TimmRandAugment
+from pixelmill.transforms.ops.tone import (
+    AdjustBrightness,
+    AdjustGamma,
+    Invert,
+    Posterize,
+    RandomInvert,
+    RandomLighting,
+    RandomPosterize,
+    RandomSolarize,
+    Solarize,
+)
+from pixelmill.transforms.ops.warp import (
+    Affine,
+    RandomAffine,
+    RandomRotate90,
+    RandomRotation,
+    Rotate,
+)
 from pixelmill.transforms.pipeline import Pipeline
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import TensorOp
-from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.spec import Spec, broadcast_shapes
+from pixelmill.transforms.trace import Trace
 
 Compose = Pipeline
 
 __all__ = [
+    "CLAHE",
     "HWC2CHW",
+    "JPEG",
+    "RGB",
+    "Add",
+    "AdjustBrightness",
+    "AdjustContrast",
+    "AdjustGamma",
+    "AdjustHue",
+    "AdjustSaturation",
+    "AdjustSharpness",
+    "Affine",
+    "AssignAdd",
+    "AugMix",
+    "AutoAugment",
+    "AutoContrast",
+    "BatchOp",
+    "BoundingBoxAugment",
+    "BoxBlur",
+    "ByChannels",
     "CenterCrop",
+    "CoarseDropout",
+    "ColorJitter",
     "Compose",
+    "Concatenate",
+    "ConvertBoundingBoxFormat",
+    "ConvertColor",
+    "ConvertImageDtype",
     "Crop",
+    "CutMix",
+    "CutOut",
     "DataError",
     "Decode",
+    "DecodeIfNeeded",
+    "Displace",
+    "Divide",
+    "Duplicate",
+    "ElasticTransform",
+    "Equalize",
+    "Erase",
+    "ExtractFeatures",
+    "Fill",
+    "FilterBoxes",
+    "FiveCrop",
     "Flip",
+    "GaussianBlur",
+    "GaussianNoise",
     "GeometricOp",
+    "Grayscale",
     "HorizontalFlip",
+    "HsvToRgb",
+    "Identity",
+    "Invert",
+    "L2Normalize",
     "Lambda",
+    "Letterbox",
+    "LinearTransformation",
+    "Mask",
+    "MedianBlur",
+    "MixUp",
+    "Mosaic",
+    "MotionBlur",
+    "Multiply",
     "Normalize",
+    "NormalizePad",
+    "OneHot",
     "Operation",
+    "PILToTensor",
     "Pad",
+    "PadEnd",
+    "PadToSize",
     "ParameterError",
+    "Perspective",
     "Pipeline",
     "PixelmillError",
+    "Posterize",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomAffineXY",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomBrightnessContrast",
+    "RandomChannelPermutation",
+    "RandomChoice",
+    "RandomColor",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGamma",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomHsvShift",
+    "RandomInvert",
+    "RandomIoUCrop",
+    "RandomLighting",
+    "RandomOrder",
+    "RandomPerspective",
+    "RandomPhotometricDistort",
+    "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
+    "RandomRotate90",
+    "RandomRotation",
+    "RandomSelectSubpolicy",
+    "RandomSharpness",
+    "RandomShortestSize",
+    "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Rescale",
+    "Reshape",
     "Resize",
+    "ResizeToFit",
+    "ResizedCrop",
+    "RgbToHsv",
     "Rng",
+    "Rotate",
+    "SanitizeBoundingBoxes",
     "Scale",
+    "ScaleJitter",
+    "Slice",
+    "SlicePatches",
+    "Solarize",
     "Spec",
     "SpecError",
+    "Subtract",
+    "TenCrop",
     "TensorOp",
+    "TimmRandAugment",
+    "ToDevice",
+    "ToDtype",
+    "ToImage",
     "ToTensor",
+    "ToTorch",
+    "Trace",
+    "TrivialAugmentWide",
     "TypeCast",
+    "UniformAugment",
+    "Unique",
+    "Unstack",
     "ValueOp",
     "VerticalFlip",
+    "Views",
+    "Warp",
     "Window",
+    "WithPointList",
+    "broadcast_shapes",
     "check_op",
     "register",
 ]
-
-from pixelmill.transforms._exports_annotations import *  # noqa: E402, F403
-from pixelmill.transforms._exports_colour import *  # noqa: E402, F403
-from pixelmill.transforms._exports_devices import *  # noqa: E402, F403
-from pixelmill.transforms._exports_geometry import *  # noqa: E402, F403
-from pixelmill.transforms._exports_presets import *  # noqa: E402, F403
-from pixelmill.transforms._exports_tensor import *  # noqa: E402, F403

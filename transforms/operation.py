@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform, overload
 import numpy as np
 
 from pixelmill.transforms.config import Config, define, read_node, write_node
-from pixelmill.transforms.device_view import DeviceView, OffDeviceError
+from pixelmill.transforms.devices.view import DeviceView, OffDeviceError
 from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import Step, TensorOp, name_inputs, unwrap

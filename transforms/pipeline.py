@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from pixelmill.transforms.device_order import require_order
+from pixelmill.transforms.devices.order import require_order
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.explain import explain
 from pixelmill.transforms.operation import Operation, register

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pixelmill.transforms.collate import Collator, grain_of
-from pixelmill.transforms.device_view import OffDeviceError
+from pixelmill.transforms.batching.collate import Collator, grain_of
+from pixelmill.transforms.batching.workers import Workers, worker_count
+from pixelmill.transforms.devices.view import OffDeviceError
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError, brief
 from pixelmill.transforms.params import argument
 from pixelmill.transforms.rng import NO_DRAWS, Key, Rng, derive, key_of
@@ -16,7 +17,6 @@ from pixelmill.transforms.roles import USUAL_ROLES
 from pixelmill.transforms.sample import Sample, is_pillow, origin, spec_of
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.view import View
-from pixelmill.transforms.workers import Workers, worker_count
 
 if TYPE_CHECKING:
     from pixelmill.transforms.operation import Operation

@@ -8,8 +8,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from pixelmill.transforms import annotation_specs, annotations, coordinates
-from pixelmill.transforms.coordinates import Converted, Moved
 from pixelmill.transforms.errors import ParameterError, SpecError
 from pixelmill.transforms.moves import Move
 from pixelmill.transforms.operation import Operation
@@ -17,6 +15,8 @@ from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import USUAL_ROLES
 from pixelmill.transforms.runner import TensorOp
 from pixelmill.transforms.sample import Sample, finish, is_pillow
+from pixelmill.transforms.spatial import annotation_specs, annotations, coordinates
+from pixelmill.transforms.spatial.coordinates import Converted, Moved
 from pixelmill.transforms.view import Array, View
 
 # The number of frames, the height and the width.

@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from pixelmill.transforms import kernels
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Displace, Flip, Move, Scale, Window
-from pixelmill.transforms.resample import reach, resample
+from pixelmill.transforms.pixels.resample import reach, resample
+from pixelmill.transforms.pixels.warp import warp
 from pixelmill.transforms.spec import Layout, Spec
-from pixelmill.transforms.warp import warp
 
 Array = NDArray[Any]
 Rectangle = tuple[int, int, int, int]

@@ -9,7 +9,7 @@ import numpy as np
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.transforms.collate import grain_of
+from pixelmill.transforms.batching.collate import grain_of
 from pixelmill.transforms.errors import FormatError
 from pixelmill.transforms.runner import count_rows
 from pixelmill.transforms.sample import ENCODED_TYPES, Sample

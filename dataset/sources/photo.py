@@ -89,7 +89,7 @@ def _header(data: bytes) -> tuple[int, int, int]:
     from pixelmill.transforms.codecs import pillow
 
     with pillow.open_image(data, Request(max_pixels=_MOST_PIXELS)) as image:
-        return image.height, image.width, pillow._orientation(image)
+        return image.height, image.width, pillow.orientation_of(image)
 
 
 def _png_may_turn(data: bytes) -> bool:

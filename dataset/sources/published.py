@@ -17,9 +17,9 @@ from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.sources.source import NUMBER, Split, expand, warn
 from pixelmill.dataset.sources.text import read_lines
 from pixelmill.dataset.sources.unpickle import load_plain
+from pixelmill.transforms.batching.collate import grain_of
 from pixelmill.transforms.codecs import File
 from pixelmill.transforms.codecs.pixels import Array
-from pixelmill.transforms.collate import grain_of
 from pixelmill.transforms.errors import DataError, ParameterError
 from pixelmill.transforms.params import PathText
 from pixelmill.transforms.sample import Sample

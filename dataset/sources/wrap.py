@@ -11,12 +11,12 @@ from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.sources.arrays import has_channels_first
-from pixelmill.transforms.coordinates import Converted, convert
 from pixelmill.transforms.errors import DataError, FormatError, SpecError
 from pixelmill.transforms.params import Parsed, Some, UnfitError
 from pixelmill.transforms.roles import CORNERS, USUAL_ROLES, BoxFormat
 from pixelmill.transforms.sample import Sample, is_pillow, origin
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spatial.coordinates import Converted, convert
 from pixelmill.transforms.view import View
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.rescue import Rescue
-from pixelmill.transforms.collate import Collate, Collator, NothingLeftError
-from pixelmill.transforms.collate_pad import padded_schema
+from pixelmill.transforms.batching.collate import Collate, Collator, NothingLeftError
+from pixelmill.transforms.batching.collate_pad import padded_schema
 from pixelmill.transforms.errors import DataError, ParameterError
 from pixelmill.transforms.params import PositiveInt
 from pixelmill.transforms.sample import Sample

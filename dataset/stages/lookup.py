@@ -11,10 +11,10 @@ from pixelmill.dataset.base import Dataset, Reorder, Stage
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.columns import Rename, Select, require_columns
 from pixelmill.dataset.stages.map import Map
+from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.sample import Sample
-from pixelmill.transforms.workers import Workers
 
 
 class Reader:

@@ -9,8 +9,8 @@ import numpy as np
 
 from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.transforms.device_order import require_order
-from pixelmill.transforms.device_samples import TensorSample, bind, bound_for
+from pixelmill.transforms.devices.order import require_order
+from pixelmill.transforms.devices.samples import TensorSample, bind, bound_for
 from pixelmill.transforms.errors import ParameterError, SpecError, brief, suggest
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.params import Some

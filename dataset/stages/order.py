@@ -13,7 +13,7 @@ from pixelmill.dataset.stages.columns import require_in_schema
 from pixelmill.dataset.stages.lookup import groups_of
 from pixelmill.dataset.stages.numbers import ReorderByNumbers, Weights, pick
 from pixelmill.transforms import portable
-from pixelmill.transforms.collate import UnstackableError
+from pixelmill.transforms.batching.collate import UnstackableError
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.params import Count, PositiveInt
 from pixelmill.transforms.rng import Rng
@@ -23,21 +23,9 @@ Rows = NDArray[np.int64]
 _PIECE = 1 << 14
 
 
-def permutation(rng: Rng, count: int) -> Rows:
-    """Return `rng.permutation(count)`, made in pieces so that it needs no memory but its own."""
-    low = np.uint64((1 << count.bit_length()) - 1)
-    tagged = np.arange(count, dtype=np.uint64)
-    for start in range(0, count, _PIECE):
-        piece = tagged[start : start + _PIECE]
-        piece |= rng.bits(len(piece)) & ~low
-    tagged.sort()
-    tagged &= low
-    return tagged.view(np.int64)
-
-
 def shuffled_by_group(rng: Rng, groups: Rows) -> Rows:
     """Return the rows group after group, each group in a random order."""
-    order = permutation(rng, len(groups))
+    order = rng.permutation(len(groups))
     return order[np.argsort(groups[order], kind="stable")]
 
 
@@ -93,7 +81,7 @@ class Shuffle(Reshuffle):
     seed: int = 0
 
     def _draw(self, key: int) -> Rows:
-        return permutation(Rng(key), len(self.data))
+        return Rng(key).permutation(len(self.data))
 
 
 @step("sample")
@@ -163,7 +151,7 @@ class Balance(Reshuffle):
         rows = shuffled_by_group(rng, groups_of(self.data, "label", self.name))
         starts = np.cumsum(sizes, axis=0) - sizes
         chosen: Rows = rows[starts + np.arange(self.per_class) % sizes].ravel()
-        return chosen[permutation(rng, len(chosen))]
+        return chosen[rng.permutation(len(chosen))]
 
 
 @step("limit")

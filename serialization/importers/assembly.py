@@ -8,8 +8,8 @@ from typing import Any
 
 from pixelmill import transforms as T
 from pixelmill.transforms.errors import FormatError
-from pixelmill.transforms.levels import WAIVER
 from pixelmill.transforms.moves import PassOrder
+from pixelmill.transforms.pixels.levels import WAIVER
 
 
 def assemble(ops: Sequence[T.Operation], **options: Any) -> T.Pipeline:

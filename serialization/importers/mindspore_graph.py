@@ -12,7 +12,7 @@ from pixelmill.serialization.importers.entry import Entry
 from pixelmill.serialization.importers.mindspore_ops import Chain
 from pixelmill.serialization.importers.mindspore_sources import SOURCES, sampled
 from pixelmill.transforms.errors import FormatError, brief
-from pixelmill.transforms.levels import WAIVER
+from pixelmill.transforms.pixels.levels import WAIVER
 
 # How MindSpore ran a stage, which has no bearing on what it gave.
 _TUNING = ("num_parallel_workers", "connector_queue_size", "python_multiprocessing", "max_rowsize")

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pixelmill.transforms.cores import usable_cores
+from pixelmill.transforms.batching.cores import usable_cores
 
 PAINT = """
 import numpy as np

@@ -12,7 +12,7 @@ from support import noise, picture
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.transforms import contract
-from pixelmill.transforms.buffers import Buffers
+from pixelmill.transforms.batching.buffers import Buffers
 
 pytestmark = pytest.mark.heavy
 torch = pytest.importorskip("torch")

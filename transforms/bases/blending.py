@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.transforms import levels
 from pixelmill.transforms.bases.image import Photometric
 from pixelmill.transforms.moves import Arithmetic
+from pixelmill.transforms.pixels import levels
 from pixelmill.transforms.view import Array
 
 

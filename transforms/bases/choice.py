@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import Rng, derive
@@ -15,7 +16,6 @@ from pixelmill.transforms.runner import TensorOp
 from pixelmill.transforms.sample import Sample, is_pillow
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
-from pixelmill.transforms.workers import Workers
 
 _KEPT_SCHEMAS = 4096
 
@@ -27,7 +27,7 @@ class Container(Operation):
         self._flow(Schema.of(None))
 
     def build(self) -> TensorOp:
-        from pixelmill.transforms.device_order import require_order  # which imports this module
+        from pixelmill.transforms.devices.order import require_order  # which imports this module
 
         require_order([self])
         self._runners  # noqa: B018 (an op that cannot be built fails here)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from pixelmill.transforms import annotation_specs, annotations
-from pixelmill.transforms.coordinates import Moved
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Displace, Flip, Move, size_after
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import NO_DRAWS, Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spatial import annotation_specs, annotations
+from pixelmill.transforms.spatial.coordinates import Moved
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View, fill_values
 

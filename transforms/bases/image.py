@@ -7,8 +7,8 @@ import numpy as np
 
 from pixelmill.transforms.bases.value import ValueOp, map_values
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.levels import require_unit, white
 from pixelmill.transforms.operation import Operation
+from pixelmill.transforms.pixels.levels import require_unit, white
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import Layout, Spec

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.transforms.device import Device, Tensor
-from pixelmill.transforms.device_view import DeviceView
+from pixelmill.transforms.devices.device import Device, Tensor
+from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import NO_DRAWS, Rng, derive

@@ -47,7 +47,7 @@ def decode_file(data: bytes, request: Request, factor: int = 1) -> Array:
                 image.draft(None, (image.width // factor, image.height // factor))
             stored = deep.read_stored(data, image) if request.mode == "unchanged" else None
             if stored is not None:
-                return finish(stored, _orientation(image), request)
+                return finish(stored, orientation_of(image), request)
             return _pixels(image, request)
     except (DataError, MemoryError, ImportError):
         raise
@@ -89,7 +89,7 @@ def _pixels(image: Image.Image, request: Request) -> Array:
     if image.format == "TIFF" and not request.exif:
         return _stored_tiff(image, request)
     image.load()
-    orientation = _orientation(image)  # a TIFF has been turned by now, and has lost the tag
+    orientation = orientation_of(image)  # a TIFF has been turned by now, and has lost the tag
     sixteen_bits = image.mode == "I" and image.format == "PPM"
     keyed = "transparency" in image.info and request.background is not None
     key = image.info["transparency"] if keyed and image.mode.startswith("I;16") else None
@@ -105,12 +105,13 @@ def _pixels(image: Image.Image, request: Request) -> Array:
 
 def _stored_tiff(image: Image.Image, request: Request) -> Array:
     """Pillow always turns a TIFF upright as it loads, so turn it back."""
-    tag = _orientation(image)
+    tag = orientation_of(image)
     pixels = _pixels(image, request._replace(exif=True))
     return finish(pixels, {6: 8, 8: 6}.get(tag, tag), Request("unchanged"))
 
 
-def _orientation(image: Image.Image) -> Any:
+def orientation_of(image: Image.Image) -> Any:
+    """Return an image's EXIF orientation, if it has one."""
     try:
         return image.getexif().get(_ORIENTATION)
     except (SyntaxError, ValueError, TypeError, struct.error):

@@ -10,9 +10,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pixelmill.transforms import kernels, portable
 from pixelmill.transforms.bases.image import LEVELS, ImageOp, drawn
-from pixelmill.transforms.levels import as_floats, rounded
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Interval, Length, Positive, Rule
+from pixelmill.transforms.pixels.levels import as_floats, rounded
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array
 

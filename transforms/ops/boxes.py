@@ -5,9 +5,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from pixelmill.transforms import annotation_specs, annotations, coordinates
 from pixelmill.transforms.bases.geometric import GeometricOp
-from pixelmill.transforms.coordinates import Converted, Moved
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Scale, Window
 from pixelmill.transforms.operation import Operation, register
@@ -23,6 +21,8 @@ from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import CORNERS, BoxFormat, Roles
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spatial import annotation_specs, annotations, coordinates
+from pixelmill.transforms.spatial.coordinates import Converted, Moved
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array, View
 

@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from pixelmill.transforms import hsv
 from pixelmill.transforms.bases.image import FLOATS, ImageOp, Sometimes
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.levels import as_floats, grey, pick_channels, white
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Probability
+from pixelmill.transforms.pixels import hsv
+from pixelmill.transforms.pixels.levels import as_floats, grey, pick_channels, white
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.spec import Layout, Spec
 from pixelmill.transforms.view import Array, View

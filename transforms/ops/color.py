@@ -6,15 +6,16 @@ from typing import Annotated
 
 import numpy as np
 
-from pixelmill.transforms import hsv, kernels
+from pixelmill.transforms import kernels
 from pixelmill.transforms.bases.blending import Blending, blend
 from pixelmill.transforms.bases.image import ImageOp, drawn, map_frames, map_measured
 from pixelmill.transforms.bases.value import map_values
-from pixelmill.transforms.levels import as_floats, clipped, grey, pick_channels, white
 from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.contrast import contrast_curve
 from pixelmill.transforms.params import Between, Interval, NonNegative, Probability
+from pixelmill.transforms.pixels import hsv
+from pixelmill.transforms.pixels.levels import as_floats, clipped, grey, pick_channels, white
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array, View
 

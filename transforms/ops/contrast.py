@@ -9,10 +9,10 @@ import numpy as np
 from pixelmill.transforms import kernels
 from pixelmill.transforms.bases.blending import Blending, blend
 from pixelmill.transforms.bases.image import BYTES, ImageOp, Sometimes, map_measured
-from pixelmill.transforms.levels import clipped, grey, white
 from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Count, NonNegative, Pair, Probability
+from pixelmill.transforms.pixels.levels import clipped, grey, white
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array, View
 

@@ -6,9 +6,16 @@ import numpy as np
 
 from pixelmill.transforms.bases.value import QuickValueOp, ValueOp
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.levels import as_floats, cast, clipped, require_unit, white, white_in
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.params import DType, Parsed, convert
+from pixelmill.transforms.pixels.levels import (
+    as_floats,
+    cast,
+    clipped,
+    require_unit,
+    white,
+    white_in,
+)
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import Spec

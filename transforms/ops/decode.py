@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from pixelmill.transforms import annotation_specs, annotations, codecs
+from pixelmill.transforms import codecs
 from pixelmill.transforms.codecs.jpeg import Jpeg
 from pixelmill.transforms.codecs.mask import decode_mask
 from pixelmill.transforms.errors import SpecError
@@ -16,6 +16,7 @@ from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import MAX_PIXELS
 from pixelmill.transforms.sample import ENCODED_TYPES, Sample, is_pillow, spec_of
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spatial import annotation_specs, annotations
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View
 

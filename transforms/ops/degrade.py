@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from pixelmill.transforms import opencv
 from pixelmill.transforms.bases.image import BYTES, ImageOp, ToneOp, drawn
-from pixelmill.transforms.levels import as_floats, clipped, white
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.erase import ErasingOp, Patch
 from pixelmill.transforms.params import Count, Fill, Interval, NonNegative, Positive
+from pixelmill.transforms.pixels import opencv
+from pixelmill.transforms.pixels.levels import as_floats, clipped, white
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import TensorOp
 from pixelmill.transforms.view import Array

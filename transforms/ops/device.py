@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from pixelmill.transforms.device import Device, find_device
-from pixelmill.transforms.device_plans import Plan
-from pixelmill.transforms.device_samples import TensorSample, bind, bound_for, tensors
-from pixelmill.transforms.device_view import DeviceView
+from pixelmill.transforms.devices.device import Device, find_device
+from pixelmill.transforms.devices.plans import Plan
+from pixelmill.transforms.devices.samples import TensorSample, bind, bound_for, tensors
+from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.params import Parsed, UnfitError
 from pixelmill.transforms.rng import Rng

@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.transforms import kernels, matrices, portable
+from pixelmill.transforms import kernels, portable
 from pixelmill.transforms.bases.geometric import GeometricOp, Size
-from pixelmill.transforms.matrices import Point
 from pixelmill.transforms.moves import Arithmetic, BorderMode, Displace, Move, WarpInterpolation
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.warp import Warping
 from pixelmill.transforms.params import Fill, Length, NonNegative, Pair, Probability, Rule
+from pixelmill.transforms.pixels import matrices
+from pixelmill.transforms.pixels.matrices import Point
 from pixelmill.transforms.rng import Rng
 
 _Corners = Annotated[

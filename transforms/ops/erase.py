@@ -9,12 +9,12 @@ import numpy as np
 
 from pixelmill.transforms import portable
 from pixelmill.transforms.bases.image import ImageOp, drawn
-from pixelmill.transforms.device_plans import Patch as Patch
-from pixelmill.transforms.device_view import DeviceView
+from pixelmill.transforms.devices.plans import Patch as Patch
+from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.levels import cast
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Count, Fill, Interval, Positive, PositiveInt, Probability
+from pixelmill.transforms.pixels.levels import cast
 from pixelmill.transforms.rng import NO_DRAWS, Rng
 from pixelmill.transforms.spec import Layout, Spec
 from pixelmill.transforms.view import View, fill_values

@@ -6,13 +6,13 @@ from typing import Annotated
 
 import numpy as np
 
-from pixelmill.transforms import annotations
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.ops.boxes import SanitizeBoundingBoxes
 from pixelmill.transforms.params import Between, NonNegative, Probability
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spatial import annotations
 from pixelmill.transforms.spec import Spec
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pixelmill.transforms.bases.batch import BatchOp
-from pixelmill.transforms.device_view import DeviceView
+from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.labels import one_hot

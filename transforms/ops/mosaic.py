@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.transforms import annotation_specs, annotations
 from pixelmill.transforms.bases import geometric
 from pixelmill.transforms.bases.combine import CombiningOp
 from pixelmill.transforms.bases.geometric import GeometricOp, height_and_width
-from pixelmill.transforms.coordinates import Moved
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError
 from pixelmill.transforms.moves import Interpolation, Move, Scale, Window
 from pixelmill.transforms.operation import register
@@ -18,6 +16,8 @@ from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import PER_INSTANCE
 from pixelmill.transforms.sample import Sample, finish
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spatial import annotation_specs, annotations
+from pixelmill.transforms.spatial.coordinates import Moved
 from pixelmill.transforms.view import View
 
 

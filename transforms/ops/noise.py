@@ -7,9 +7,9 @@ import numpy as np
 from pixelmill.transforms import kernels
 from pixelmill.transforms.bases.image import BYTES, ImageOp, drawn
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.levels import clipped, white
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Interval, NonNegative
+from pixelmill.transforms.pixels.levels import clipped, white
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array

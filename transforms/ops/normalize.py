@@ -8,12 +8,12 @@ import numpy as np
 
 from pixelmill.transforms.bases.image import map_frames
 from pixelmill.transforms.bases.value import ValueOp
-from pixelmill.transforms.device import Device, Tensor, find_device
+from pixelmill.transforms.devices.device import Device, Tensor, find_device
 from pixelmill.transforms.errors import ParameterError, SpecError
-from pixelmill.transforms.levels import WAIVER, as_floats
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.ops.device import ToDevice
 from pixelmill.transforms.params import Late, Parsed, Positive, Some, UnfitError
+from pixelmill.transforms.pixels.levels import WAIVER, as_floats
 from pixelmill.transforms.rng import NO_DRAWS, Rng
 from pixelmill.transforms.runner import Step, TensorOp
 from pixelmill.transforms.sample import Sample

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pixelmill.transforms import annotations, coordinates
 from pixelmill.transforms.bases.choice import Container, on_behalf
 from pixelmill.transforms.errors import SpecError, brief
 from pixelmill.transforms.moves import Flip, Move, Scale, Warp
@@ -15,6 +14,7 @@ from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spatial import annotations, coordinates
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array
 

@@ -5,12 +5,12 @@ from typing import Literal
 
 import numpy as np
 
-from pixelmill.transforms import opencv
 from pixelmill.transforms.bases import geometric
 from pixelmill.transforms.bases.geometric import GeometricOp, height_and_width
 from pixelmill.transforms.moves import Arithmetic, Interpolation, Move, PassOrder, Scale, Window
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Fill, Interval, Positive, PositiveInt, Size, Some
+from pixelmill.transforms.pixels import opencv
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import TensorOp
 

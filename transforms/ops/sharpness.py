@@ -7,10 +7,10 @@ import numpy as np
 from pixelmill.transforms import kernels
 from pixelmill.transforms.bases.blending import Blending, blend
 from pixelmill.transforms.bases.image import ImageOp, Sometimes, drawn
-from pixelmill.transforms.levels import as_floats, rounded
 from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Interval, NonNegative, Probability
+from pixelmill.transforms.pixels.levels import as_floats, rounded
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array
 

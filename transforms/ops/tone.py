@@ -10,10 +10,10 @@ from pixelmill.transforms.bases.blending import Blending, blend
 from pixelmill.transforms.bases.image import FLOATS, Sometimes, ToneOp
 from pixelmill.transforms.bases.value import QuickValueOp
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.levels import WAIVER, as_floats, clipped, white, white_in
 from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Interval, NonNegative, Probability
+from pixelmill.transforms.pixels.levels import WAIVER, as_floats, clipped, white, white_in
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Literal
 
-from pixelmill.transforms import matrices
 from pixelmill.transforms.bases.geometric import GeometricOp, Size
-from pixelmill.transforms.matrices import ExpandRounding, Matrix, Point
 from pixelmill.transforms.moves import Arithmetic, BorderMode, Move, Warp, WarpInterpolation
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import (
@@ -21,6 +19,8 @@ from pixelmill.transforms.params import (
     Probability,
     Rule,
 )
+from pixelmill.transforms.pixels import matrices
+from pixelmill.transforms.pixels.matrices import ExpandRounding, Matrix, Point
 from pixelmill.transforms.rng import Rng
 
 _TwoIntervals = Annotated[

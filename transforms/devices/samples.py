@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.transforms.buffers import Buffers
-from pixelmill.transforms.device import Device, device_named
-from pixelmill.transforms.device_plans import Plan
-from pixelmill.transforms.device_view import DeviceView
+from pixelmill.transforms.batching.buffers import Buffers
+from pixelmill.transforms.devices.device import Device, device_named
+from pixelmill.transforms.devices.plans import Plan
+from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import Layout
 from pixelmill.transforms.view import View

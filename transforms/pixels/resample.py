@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.transforms import kernels, opencv
+from pixelmill.transforms import kernels
 from pixelmill.transforms.moves import Scale
+from pixelmill.transforms.pixels import opencv
 
 
 def reach(scale: Scale, old: int, new: int, start: int, stop: int) -> tuple[int, int]:

@@ -7,14 +7,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pixelmill.transforms.collate_pad import pad_batch
-from pixelmill.transforms.device_samples import DeviceColumn, rebind, stack_tensors
-from pixelmill.transforms.device_view import DeviceView
+from pixelmill.transforms.batching.collate_pad import pad_batch
+from pixelmill.transforms.batching.workers import Workers
+from pixelmill.transforms.devices.samples import DeviceColumn, rebind, stack_tensors
+from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import DataError, MisfitError
 from pixelmill.transforms.roles import PER_INSTANCE
 from pixelmill.transforms.sample import Sample, is_pillow
 from pixelmill.transforms.view import View
-from pixelmill.transforms.workers import Workers
 
 Collate = Literal["stack", "list", "pad"]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from pixelmill.transforms.bases.choice import ChoiceOp, Container
 from pixelmill.transforms.bases.value import ValueOp
-from pixelmill.transforms.device_view import OffDeviceError
+from pixelmill.transforms.devices.view import OffDeviceError
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.ops.arithmetic import Arithmetic

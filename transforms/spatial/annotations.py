@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.transforms import annotation_specs, coordinates, kernels
-from pixelmill.transforms.coordinates import Moved
+from pixelmill.transforms import kernels
 from pixelmill.transforms.errors import SpecError, brief
 from pixelmill.transforms.moves import Displace, Flip, Move, Scale, Warp, Window
 from pixelmill.transforms.roles import PER_INSTANCE
 from pixelmill.transforms.sample import ENCODED_TYPES, Sample, is_pillow
+from pixelmill.transforms.spatial import annotation_specs, coordinates
+from pixelmill.transforms.spatial.coordinates import Moved
 from pixelmill.transforms.view import Array, View
 
 

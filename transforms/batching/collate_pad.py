@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View, fill_values
-from pixelmill.transforms.workers import Workers
 
 _STEP = "batch(collate='pad')"
 _ROLE = {"pixel_mask": "mask"}

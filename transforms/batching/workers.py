@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
-from pixelmill.transforms.buffers import Buffers
-from pixelmill.transforms.cores import usable_cores
+from pixelmill.transforms.batching.buffers import Buffers
+from pixelmill.transforms.batching.cores import usable_cores
 from pixelmill.transforms.params import Count, argument
 
 R = TypeVar("R")

@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pixelmill.transforms.device import Device, Tensor
-from pixelmill.transforms.device_plans import Curve, Patch, Plan, carry_out, mix
+from pixelmill.transforms.devices.device import Device, Tensor
+from pixelmill.transforms.devices.plans import Curve, Patch, Plan, carry_out, mix
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.moves import Flip, Move
 from pixelmill.transforms.spec import Layout

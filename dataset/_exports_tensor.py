@@ -1,5 +1,0 @@
-"""Exports."""
-
-from pixelmill.dataset.statistics import statistics
-
-__all__ = ["statistics"]

@@ -1,3 +1,0 @@
-from pixelmill.transforms.ops.device import ToDevice, ToTorch
-
-__all__ = ["ToDevice", "ToTorch"]

@@ -1,0 +1,1 @@
+"""Filling batches: the threads, their memory, and the ways to collate."""

@@ -1,0 +1,1 @@
+"""Running the end of a chain on a torch device."""

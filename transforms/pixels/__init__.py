@@ -1,0 +1,1 @@
+"""The arithmetic behind views and ops."""

@@ -9,10 +9,10 @@ demo: $(LIGHT)/ready
 	@$(LIGHT)/bin/pixelmill demo $(if $(DATA),"$(DATA)")
 
 test: $(LIGHT)/ready
-	$(LIGHT)/bin/pytest -m "not heavy"
+	$(LIGHT)/bin/pytest -n 2 -m "not heavy"
 
 test-all: $(HEAVY)/ready
-	$(HEAVY)/bin/pytest
+	$(HEAVY)/bin/pytest -n 2
 
 # mypy does not follow the folders' mapping to packages, so it checks an installed copy.
 lint: $(HEAVY)/ready

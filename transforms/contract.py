@@ -58,7 +58,7 @@ def _same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
         return a.dtype == b.dtype and np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
-    return bool(np.all(a == b))
+    return bool(np.all(np.asarray(a == b)))
 
 
 def _check_copy(op: Operation, twin: Operation, columns: Columns) -> str | None:

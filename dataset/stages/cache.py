@@ -8,6 +8,7 @@ import numpy as np
 from pixelmill.dataset.base import Stage, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.cache_stores import Directory, Entry, Memory
+from pixelmill.dataset.stages.map import crossing_of
 from pixelmill.dataset.stages.order import require_one_order
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.params import Count, PathText
@@ -28,6 +29,11 @@ class Cache(Stage):
                 f"cache: would freeze the random {stage._brief(stage.name)}, "
                 "so that every epoch had the same draws. Put cache() before the first random op, "
                 "as in map(T.Decode()).cache().map(augment)."
+            )
+        if crossing := crossing_of(self.data):
+            raise ParameterError(
+                f"cache: keeps arrays, and not the tensors of {crossing.name}. "
+                f"Put cache() before {crossing.name}."
             )
 
     @cached_property

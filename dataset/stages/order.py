@@ -20,7 +20,6 @@ from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 
 Rows = NDArray[np.int64]
-_PIECE = 1 << 14
 
 
 def shuffled_by_group(rng: Rng, groups: Rows) -> Rows:

@@ -8,9 +8,7 @@ from support import assert_same, noise
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
-from pixelmill.dataset.stages.order import permutation
 from pixelmill.transforms.bases.combine import CombiningOp
-from pixelmill.transforms.rng import Rng
 
 TEN = ds.Arrays(n=np.arange(10))
 LABELS = np.repeat([7, 3, 5], [60, 30, 10])
@@ -53,10 +51,6 @@ def test_order_stages_keep_the_stacked_path():
     data = data.zip(TEN.take(5).rename(n="m")).select("image", "n").shard(0, 2).map(CROP)
     assert data._grain > 1
     assert_same(data.batch(3).at_epoch(1)[0]["image"].tolist(), column(data, "image", 1))
-
-
-def test_a_long_permutation_is_the_generators():
-    assert_same(permutation(Rng(5), 40_000), Rng(5).permutation(40_000))
 
 
 def test_limit_and_repeat_follow_each_new_order():

@@ -81,7 +81,7 @@ def test_masks_follow_the_chosen_ops(op):
 
 def test_views_decode_once_and_draw_apart(folder, monkeypatch):
     decoded, decode = [], codecs.decode
-    monkeypatch.setattr(codecs, "decode", lambda *args: decoded.append(1) or decode(*args))
+    monkeypatch.setattr(codecs, "decode", lambda *a, **k: decoded.append(1) or decode(*a, **k))
     crop = T.RandomResizedCrop(16)
     views = T.Views({"one": crop, "two": crop, "small": T.Resize((4, 4))})
     source = ds.ImageFolder(folder).map(T.Decode())

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 
@@ -42,3 +43,9 @@ def test_crossing_by_chance_is_refused():
 def test_a_name_that_is_not_torchs_is_refused(device):
     with pytest.raises(T.ParameterError, match="'cuda'"):
         T.ToDevice(device)
+
+
+def test_a_cache_refuses_tensors():
+    data = ds.ImageFolder("nowhere").map([T.Decode(), T.ToTorch()])
+    with pytest.raises(T.ParameterError, match=r"Put cache\(\) before ToTorch"):
+        data.cache()

@@ -11,7 +11,6 @@ from support import noise, picture
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
-from pixelmill.transforms import contract
 from pixelmill.transforms.batching.buffers import Buffers
 
 pytestmark = pytest.mark.heavy
@@ -241,11 +240,7 @@ def test_as_the_transform_of_a_torch_dataset():
 
 
 @pytest.mark.parametrize("op", [T.ToTorch(), T.ToDevice("cpu")])
-def test_contract(op, monkeypatch):
-    real = contract._same
-    monkeypatch.setattr(
-        contract, "_same", lambda a, b: torch.equal(a, b) if torch.is_tensor(a) else real(a, b)
-    )
+def test_contract(op):
     T.check_op(op, picture(37, 45))
     assert torch.equal(T.Pipeline([op, T.Invert()]).trace(IMAGES[0]).output, op(255 - IMAGES[0]))
 

@@ -52,7 +52,7 @@ def _from_image(image: Any, request: Request) -> Array:
     indices = np.asarray(image)
     if image.mode == "1":
         indices = (indices != 0).astype(np.uint8)
-    return finish(np.atleast_3d(indices), pillow._orientation(image), request)
+    return finish(np.atleast_3d(indices), pillow.orientation_of(image), request)
 
 
 def _one_channel(pixels: Array) -> Array:

@@ -298,7 +298,7 @@ class Dataset(Config):
                     raise ParameterError(f"a dataset is one source, then stages; got {name} here")
                 given = {"data": read_node(node, "step", Dataset, **given)}
             except DescriptionError as error:
-                error.within(f"[{number}]")
+                error._within(f"[{number}]")
                 raise
         return given["data"]
 

@@ -6,7 +6,7 @@ its first case in tests/op_cases. Add it to `EXAMPLES` to choose others.
 
 import contextlib
 import dataclasses
-import importlib
+import importlib.util
 import inspect
 import pkgutil
 import sys
@@ -34,8 +34,36 @@ Every op is in `pixelmill.transforms`, imported as `T`. To add one, see
 several draws, if it is random.
 """
 
+IMPORTED = """\
+## Steps that importers add
+
+An imported pipeline may hold these, to give another library's results. They save and load like any
+op, but are not in `T`: do not make them yourself.
+"""
+
+OPS = [cls for cls in T.Operation._registry.values() if cls.__module__.startswith("pixelmill.")]
+# Each heading, with the modules whose ops it lists.
+FAMILIES = {
+    "Decoding, dtypes and layouts": "decode convert layout",
+    "Normalising": "normalize",
+    "Resizing": "resize fit",
+    "Cropping and padding": "crop pad multicrop",
+    "Flips and warps": "flip warp distort",
+    "Tone and contrast": "tone contrast",
+    "Colour and channels": "color channels",
+    "Blur, sharpness and noise": "blur sharpness noise",
+    "Erasing": "erase",
+    "Policies": "policies timm_policy",
+    "Mixing samples": "mixing mosaic",
+    "Boxes": "boxes",
+    "Chains and choices": "pipeline containers",
+    "Arrays and labels": "arithmetic arrays labels",
+    "Tensors and devices": "device",
+}
+
 BOXES = np.float32([[8, 16, 46, 60], [70, 6, 88, 24]])  # the house and the sun
 CORNERS = [(0, 0), (WIDTH, 0), (WIDTH, HEIGHT), (0, HEIGHT)]
+NEEDS_OPENCV = ["RandomHsvShift"]  # without it, the old picture stays
 SOME_OPS = [T.Invert(), T.HorizontalFlip(), T.Rotate(20)]
 # Arguments that show an op well on the small test card. None means that a picture would not help.
 EXAMPLES: dict[str, dict | None] = {
@@ -47,7 +75,7 @@ EXAMPLES: dict[str, dict | None] = {
     "AdjustSaturation": {"saturation_factor": 2},
     "AdjustSharpness": {"sharpness_factor": 5},
     "Affine": {"degrees": 10, "translate": (8, 0), "scale": 0.8, "shear": 15},
-    "BoundingBoxAugment": {"transform": T.Invert(), "ratio": 0.5},
+    "BoundingBoxAugment": {"transform": T.Invert(), "p": 0.5},
     "CLAHE": {"tile_grid_size": (2, 2)},
     "CenterCrop": {"size": 48},
     "ColorJitter": {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4, "hue": 0.1},
@@ -116,17 +144,18 @@ def draw_card() -> np.ndarray:
 
 
 def families() -> dict[str, list[type]]:
-    """Return our ops by the module that they live in."""
-    found = defaultdict(list)
-    for cls in T.Operation._registry.values():
-        if cls.__module__.startswith("pixelmill."):
-            found[cls.__module__].append(cls)
-    return {module: found[module] for module in sorted(found, key=title)}
-
-
-def title(module: str) -> str:
-    """Return a family's heading."""
-    return module.rpartition(".")[2].replace("_", " ").capitalize()
+    """Return the exported ops under their headings, in the order in which they are written."""
+    homes = defaultdict(list)
+    for cls in OPS:
+        if cls.name in T.__all__:
+            homes[cls.__module__.rpartition(".")[2]].append(cls)
+    found = {
+        heading: [cls for module in modules.split() for cls in homes.pop(module)]
+        for heading, modules in FAMILIES.items()
+    }
+    if homes:
+        raise SystemExit(f"add the modules {list(homes)} to FAMILIES in docs/make_ops.py")
+    return found
 
 
 def signature(cls: type) -> str:
@@ -188,15 +217,18 @@ def picture(op: T.Operation, card: np.ndarray) -> Image.Image | None:
 def page() -> str:
     """Return the text of the page, with the pictures that exist."""
     index, sections = ["| Family | Ops |", "|---|---|"], []
-    for module, classes in families().items():
+    for heading, classes in families().items():
         links = ", ".join(f"[{cls.name}](#{cls.name.lower()})" for cls in classes)
-        index.append(f"| {title(module)} | {links} |")
-        sections += [f"## Family: {title(module)}", sys.modules[module].__doc__.splitlines()[0]]
+        index.append(f"| {heading} | {links} |")
+        sections.append(f"## Family: {heading}")
         for cls in classes:
             sections += [f"### {cls.name}", f"```text\n{signature(cls)}\n```", inspect.getdoc(cls)]
             if (path := PICTURES / f"{cls.name}.webp").exists():
                 link = path.relative_to(DOCS).as_posix()
                 sections.append(f"![{cls.name}]({link})<br>`{example(cls)._brief(cls.name)}`")
+    hidden = [cls for cls in OPS if cls.name not in T.__all__]
+    rows = [f"| `{cls.name}` | {cls.__doc__.splitlines()[0]} |" for cls in hidden]
+    sections += [IMPORTED.strip(), "\n".join(["| Step | Does |", "|---|---|", *rows])]
     return "\n\n".join([INTRODUCTION.strip(), "\n".join(index), *sections]) + "\n"
 
 
@@ -207,7 +239,8 @@ def main() -> None:
     sheets = {op.name: sheet for op in ops if op and (sheet := picture(op, card))}
     PICTURES.mkdir(parents=True, exist_ok=True)
     for old in PICTURES.glob("*.webp"):
-        old.unlink()
+        if old.stem not in NEEDS_OPENCV or importlib.util.find_spec("cv2"):
+            old.unlink()
     for name, sheet in sheets.items():
         sheet.save(PICTURES / f"{name}.webp", quality=75, method=6)
     PAGE.write_text(page(), encoding="utf-8")

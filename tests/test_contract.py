@@ -32,11 +32,12 @@ def case_id(value):
     return getattr(value, "name", "")
 
 
-def test_every_op_is_exported_documented_and_has_a_case():
+def test_every_op_is_documented_has_a_case_and_is_exported_unless_for_importers():
     assert set(OURS) - {type(op) for op, _ in CASES} == set()
     for cls in OURS:
-        assert getattr(T, cls.name) is cls
-        assert cls.name in T.__all__
+        for_importers = ".ops.imported" in cls.__module__
+        assert getattr(T, cls.name, None) is (None if for_importers else cls)
+        assert (cls.name in T.__all__) != for_importers
         assert not cls.__doc__.startswith(f"{cls.__name__}(")
 
 

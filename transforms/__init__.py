@@ -7,6 +7,7 @@ from pixelmill.transforms.contract import check_op
 from pixelmill.transforms.errors import DataError, ParameterError, PixelmillError, SpecError
 from pixelmill.transforms.moves import Displace, Flip, Scale, Warp, Window
 from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.ops import imported, imported_points  # which registers their ops
 from pixelmill.transforms.ops.arithmetic import (
     Add,
     AssignAdd,
@@ -21,6 +22,7 @@ from pixelmill.transforms.ops.arrays import (
     Fill,
     Mask,
     PadEnd,
+    Reshape,
     Slice,
     Unique,
 )
@@ -45,10 +47,12 @@ from pixelmill.transforms.ops.color import (
     AdjustSaturation,
     ColorJitter,
     RandomColor,
+    RandomHsvShift,
     RandomPhotometricDistort,
 )
 from pixelmill.transforms.ops.containers import (
-    ByChannels,
+    Identity,
+    Lambda,
     RandomApply,
     RandomChoice,
     RandomOrder,
@@ -57,6 +61,7 @@ from pixelmill.transforms.ops.containers import (
     Views,
 )
 from pixelmill.transforms.ops.contrast import (
+    CLAHE,
     AdjustContrast,
     AutoContrast,
     Equalize,
@@ -72,26 +77,18 @@ from pixelmill.transforms.ops.crop import (
     ResizedCrop,
 )
 from pixelmill.transforms.ops.decode import Decode
-from pixelmill.transforms.ops.degrade import (
-    CoarseDropout,
-    RandomBrightnessContrast,
-    RandomGamma,
-    RandomHsvShift,
-)
 from pixelmill.transforms.ops.device import ToDevice, ToTorch
 from pixelmill.transforms.ops.distort import ElasticTransform, Perspective, RandomPerspective
-from pixelmill.transforms.ops.equalize import CLAHE
-from pixelmill.transforms.ops.erase import CutOut, Erase, RandomErasing
-from pixelmill.transforms.ops.filtering import FilterBoxes
+from pixelmill.transforms.ops.erase import CoarseDropout, CutOut, Erase, RandomErasing
+from pixelmill.transforms.ops.fit import ResizeToFit
 from pixelmill.transforms.ops.flip import (
     HorizontalFlip,
     RandomHorizontalFlip,
     RandomVerticalFlip,
     VerticalFlip,
 )
-from pixelmill.transforms.ops.function import Lambda
-from pixelmill.transforms.ops.intake import DecodeIfNeeded, Identity, PILToTensor, ToImage
 from pixelmill.transforms.ops.labels import ExtractFeatures, OneHot
+from pixelmill.transforms.ops.layout import PILToTensor, ToImage
 from pixelmill.transforms.ops.mixing import CutMix, MixUp
 from pixelmill.transforms.ops.mosaic import Mosaic
 from pixelmill.transforms.ops.multicrop import FiveCrop, SlicePatches, TenCrop
@@ -103,7 +100,6 @@ from pixelmill.transforms.ops.normalize import (
     Rescale,
 )
 from pixelmill.transforms.ops.pad import Pad, PadToSize, RandomZoomOut
-from pixelmill.transforms.ops.points import WithPointList
 from pixelmill.transforms.ops.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from pixelmill.transforms.ops.resize import (
     Letterbox,
@@ -112,19 +108,19 @@ from pixelmill.transforms.ops.resize import (
     Resize,
     ScaleJitter,
 )
-from pixelmill.transforms.ops.shapes import Reshape, Unstack
 from pixelmill.transforms.ops.sharpness import (
     AdjustSharpness,
     RandomAdjustSharpness,
     RandomSharpness,
 )
-from pixelmill.transforms.ops.stretch import RandomAffineXY, ResizeToFit
 from pixelmill.transforms.ops.timm_policy import TimmRandAugment
 from pixelmill.transforms.ops.tone import (
     AdjustBrightness,
     AdjustGamma,
     Invert,
     Posterize,
+    RandomBrightnessContrast,
+    RandomGamma,
     RandomInvert,
     RandomLighting,
     RandomPosterize,
@@ -145,6 +141,7 @@ from pixelmill.transforms.spec import Spec, broadcast_shapes
 from pixelmill.transforms.trace import Trace
 
 Compose = Pipeline
+del imported, imported_points
 
 __all__ = [
     "CLAHE",
@@ -166,7 +163,6 @@ __all__ = [
     "BatchOp",
     "BoundingBoxAugment",
     "BoxBlur",
-    "ByChannels",
     "CenterCrop",
     "CoarseDropout",
     "ColorJitter",
@@ -180,7 +176,6 @@ __all__ = [
     "CutOut",
     "DataError",
     "Decode",
-    "DecodeIfNeeded",
     "Displace",
     "Divide",
     "Duplicate",
@@ -189,7 +184,6 @@ __all__ = [
     "Erase",
     "ExtractFeatures",
     "Fill",
-    "FilterBoxes",
     "FiveCrop",
     "Flip",
     "GaussianBlur",
@@ -226,7 +220,6 @@ __all__ = [
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAffine",
-    "RandomAffineXY",
     "RandomApply",
     "RandomAutocontrast",
     "RandomBrightnessContrast",
@@ -287,13 +280,11 @@ __all__ = [
     "TypeCast",
     "UniformAugment",
     "Unique",
-    "Unstack",
     "ValueOp",
     "VerticalFlip",
     "Views",
     "Warp",
     "Window",
-    "WithPointList",
     "broadcast_shapes",
     "check_op",
     "register",

@@ -166,7 +166,7 @@ def read_node(node: Any, kind: str, base: type[C], **given: Any) -> C:
             saved = {**_defaults(cls), **saved}
         return cls(**given, **cls._decode(saved)) if given else cls.from_json(saved)
     except DescriptionError as error:
-        error.within("params")
+        error._within("params")
         raise
 
 

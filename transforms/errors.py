@@ -13,7 +13,7 @@ class DescriptionError(PixelmillError, ValueError):
 
     place = ""
 
-    def within(self, outer: str) -> None:
+    def _within(self, outer: str) -> None:
         """Record that the mistake lies inside the key or `[index]` named `outer`."""
         dot = "." if self.place and not self.place.startswith("[") else ""
         self.place = f"{outer}{dot}{self.place}"
@@ -28,7 +28,7 @@ class SpecError(DescriptionError):
 
     _named = False
 
-    def raised_by(self, step: str) -> None:
+    def _raised_by(self, step: str) -> None:
         """Put the name of the step before the message, unless an inner step already has."""
         if not self._named:
             self.args, self._named = (f"{step}: {self}",), True

@@ -71,7 +71,7 @@ class Operation(Config):
         try:
             return self.output_spec(spec)
         except SpecError as error:
-            error.raised_by(self.name)
+            error._raised_by(self.name)
             raise
 
     def build(self) -> TensorOp:
@@ -122,7 +122,7 @@ class Operation(Config):
         try:
             return self._infer_columns(schema)
         except SpecError as error:
-            error.raised_by(self.name)
+            error._raised_by(self.name)
             raise
 
     def _infer_columns(self, schema: Schema) -> Schema:
@@ -139,7 +139,7 @@ class Operation(Config):
                 sample.columns[name] = sample.columns[name].fork()  # it may be the caller's array
             before = spec_of(sample.columns[name])
             layout = self.infer(before).layout
-            result = self.apply(sample.value(name), rng.twin())
+            result = self.apply(sample.value(name), rng._twin())
             if result is None:
                 raise TypeError(f"{self.name} returned None; it must return the result")
             if isinstance(result, np.ndarray):

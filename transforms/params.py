@@ -227,7 +227,7 @@ def _inside(place: str, value: Any, hint: Any, saved: bool) -> Any:
     try:
         return convert(value, hint, saved=saved)
     except DescriptionError as error:
-        error.within(place)
+        error._within(place)
         raise
     except UnfitError as unfit:
         if place.startswith("["):

@@ -27,6 +27,7 @@ class Pipeline(Operation):
     places in a mirror image; all three hold for the rest of the sample's way.
     `check_ranges=False` waives the checks on value ranges, such as dividing by 255 twice.
     A geometric op refuses to make an image of more than 175 million pixels, or `max_pixels`.
+    `transforms` is torchvision's name for `ops`.
     """
 
     ops: Sequence[Operation]
@@ -36,6 +37,34 @@ class Pipeline(Operation):
     flip_pairs: Sequence[Pair[Count]] | None = None
     check_ranges: bool = True
     max_pixels: PositiveInt | None = None
+
+    def __init__(
+        self,
+        ops: Sequence[Operation] | None = None,
+        *,
+        roles: Mapping[str, Role] | None = None,
+        mask_fill: int | float = 0,
+        flip_pairs: Sequence[Sequence[int]] | None = None,
+        check_ranges: bool = True,
+        max_pixels: int | None = None,
+        transforms: Sequence[Operation] | None = None,
+    ) -> None:
+        if ops is not None and transforms is not None:
+            raise self._error("ops", "transforms is another name for ops; give only one of them")
+        vars(self).update(
+            ops=transforms if ops is None else ops,
+            roles=roles,
+            mask_fill=mask_fill,
+            flip_pairs=flip_pairs,
+            check_ranges=check_ranges,
+            max_pixels=max_pixels,
+        )
+        self.__post_init__()
+
+    @property
+    def transforms(self) -> Sequence[Operation]:
+        """The ops, under torchvision's name for them."""
+        return self.ops
 
     def validate(self) -> None:
         paired = [number for pair in self.flip_pairs or () for number in pair]
@@ -100,8 +129,8 @@ class Pipeline(Operation):
                 steps += op._walk(schema) if isinstance(op, Pipeline) else [(op, op._flow(schema))]
             except SpecError as error:
                 if error.place:
-                    error.within("params")
-                error.within(f"ops[{number}]")
+                    error._within("params")
+                error._within(f"ops[{number}]")
                 error.args = (f"step {number}, {error}",)
                 raise
             schema = steps[-1][1] if steps else schema

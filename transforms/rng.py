@@ -19,6 +19,7 @@ _MASK = 2**64 - 1
 _GAMMA = 0x9E3779B97F4A7C15
 _UNIT = 2.0**-53
 _PIECE = 1 << 16
+_FEW = 16
 
 
 def derive(key: Key, number: Any) -> Key:
@@ -51,16 +52,16 @@ class Rng:
         self._key = key
         self._drawn = 0
 
-    def twin(self) -> "Rng":
+    def _twin(self) -> "Rng":
         """Return a generator that makes the same draws as this one will."""
         twin = type(self)(self._key)
         twin._drawn = self._drawn
         return twin
 
-    def each(self) -> list["Rng"]:
+    def _each(self) -> list["Rng"]:
         """Return a twin for each sample: one for each key of an array, or else just one."""
         if not isinstance(self._key, np.ndarray):
-            return [self.twin()]
+            return [self._twin()]
         twins = [Rng(key) for key in self._key.tolist()]
         for twin in twins:
             twin._drawn = self._drawn
@@ -102,8 +103,11 @@ class Rng:
 
     def permutation(self, count: int) -> NDArray[np.int64]:
         """Draw an order of the numbers below `count`."""
+        shift = count.bit_length()
+        if count <= _FEW:  # the same order, without the cost of making arrays
+            return np.array(sorted(range(count), key=lambda _: self.bits() >> shift), np.int64)
         # Each number rides in the low bits of its hash: sorting values is far faster than argsort.
-        low = np.uint64((1 << count.bit_length()) - 1)
+        low = np.uint64((1 << shift) - 1)
         tagged = np.arange(count, dtype=np.uint64)
         for start in range(0, count, _PIECE):  # so that hashing needs little memory of its own
             piece = tagged[start : start + _PIECE]
@@ -111,10 +115,6 @@ class Rng:
         tagged.sort()
         tagged &= low
         return tagged.view(np.int64)
-
-    def order(self, count: int) -> list[int]:
-        """Draw an order of a few numbers, as a list. For many, `permutation` is faster."""
-        return sorted(range(count), key=lambda _: self.bits())
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Shape = None) -> Any:
         """Draw from a normal distribution."""

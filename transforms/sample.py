@@ -132,7 +132,7 @@ class Sample:
 
     def misfit(self, step: str, error: SpecError) -> MisfitError:
         """Return the error for a step that cannot take this sample."""
-        error.raised_by(step)
+        error._raised_by(step)
         return MisfitError(str(error), self.index, self.path)
 
 

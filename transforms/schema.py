@@ -49,7 +49,7 @@ class Schema:
                 "Every branch must give the same columns."
             )
         shared = [name for name in self.columns if name in other.columns]
-        return replace(self, columns={n: self.columns[n].either(other.columns[n]) for n in shared})
+        return replace(self, columns={n: self.columns[n]._either(other.columns[n]) for n in shared})
 
     def refuse_annotations(self, why: str) -> None:
         """Raise `SpecError` if there are masks, boxes or keypoints, which an op cannot follow."""

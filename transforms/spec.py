@@ -95,7 +95,7 @@ class Spec(Config):
             facts["shape"] = (*frames, *(merged[axis] for axis in layout))
         return replace(self, **facts)
 
-    def either(self, other: "Spec") -> "Spec":
+    def _either(self, other: "Spec") -> "Spec":
         """Return what is known of a column that has this spec or `other`."""
         if {self.layout, other.layout} == {"HWC", "CHW"}:
             raise SpecError("gives HWC or CHW, by chance. Change the layout outside it.")

@@ -94,7 +94,7 @@ class Trace:
             if masks is not None:
                 result["masks"] = _invert_masks("masks", masks, moved, None)
         except SpecError as error:
-            error.raised_by("invert")
+            error._raised_by("invert")
             raise
         return result
 
@@ -158,8 +158,8 @@ class _NotingRng:
     def __init__(self, rng: Rng, draws: dict[int, Draw]) -> None:
         self._rng, self._draws = rng, draws
 
-    def twin(self) -> "_NotingRng":
-        return _NotingRng(self._rng.twin(), self._draws)
+    def _twin(self) -> "_NotingRng":
+        return _NotingRng(self._rng._twin(), self._draws)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._rng, name)

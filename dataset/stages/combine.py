@@ -49,7 +49,7 @@ class Combine(Stage):
         try:
             return self._combining._combined_schema(self.data._schema, self.count)
         except SpecError as error:
-            error.raised_by(self.op.name)
+            error._raised_by(self.op.name)
             raise
 
     @cached_property

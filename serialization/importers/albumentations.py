@@ -10,6 +10,8 @@ from pixelmill.serialization.importers import assembly
 from pixelmill.serialization.importers.albumentations_ops import TRANSFORMS, USUALLY_ON, Ops
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.errors import FormatError, brief
+from pixelmill.transforms.ops.imported import DecodeIfNeeded, FilterBoxes
+from pixelmill.transforms.ops.imported_points import WithPointList
 
 _CLASS = "__class_fullname__"
 _CONTAINERS = {
@@ -61,7 +63,7 @@ def from_albumentations(config: Any) -> T.Pipeline:
         raise FormatError("its transforms are nested too deeply") from None
     mask_fill = next(iter(chain.mask_fills), 0)
     return assembly.assemble(
-        [T.DecodeIfNeeded(), *ops], roles=chain.roles or None, mask_fill=mask_fill
+        [DecodeIfNeeded(), *ops], roles=chain.roles or None, mask_fill=mask_fill
     )
 
 
@@ -151,12 +153,12 @@ class _Chain:
                 before, after = [], []
             if entry.get("clip", False):
                 # Any geometric op clips. What this one cuts off does not count as lost.
-                before += [T.Pad(0), T.FilterBoxes()]
+                before += [T.Pad(0), FilterBoxes()]
             least = ("min_width", "min_height", "min_area", "min_visibility")
             limits = {key: entry.get(key, 0) for key in least}
-            drop = T.FilterBoxes(**limits, max_ratio=entry.get("max_accept_ratio", None))
+            drop = FilterBoxes(**limits, max_ratio=entry.get("max_accept_ratio", None))
             each = entry.get("check_each_transform", True)
-            if drop != T.FilterBoxes():
+            if drop != FilterBoxes():
                 (self.box_filter if each else after).insert(0, drop)
         return before, after
 
@@ -166,7 +168,7 @@ class _Chain:
             drops, labels = entry.get("remove_invisible", True), _labels(entry)
             entry.only("check_each_transform", *([True] if drops else [True, False]))
             self.roles |= dict.fromkeys(labels, "instance")
-            op = T.WithPointList(
+            op = WithPointList(
                 assembly.one_op(ops),
                 format=entry.choose("format", _POINT_FORMATS),
                 angle_unit="degree" if entry.get("angle_in_degrees", True) else "radian",

@@ -9,6 +9,7 @@ from typing import Any
 from pixelmill import transforms as T
 from pixelmill.serialization.importers import assembly
 from pixelmill.serialization.importers.entry import Entry
+from pixelmill.transforms.ops.imported import ByChannels, RandomAffineXY
 
 Ops = list[T.Operation]
 
@@ -118,7 +119,7 @@ def _affine(entry: Entry) -> Ops:
     }
     fields |= {"scale_y": None} if entry.get("keep_ratio", False) else {}
     fields |= {"translate_unit": "share" if pixels is None else "pixel", **_warping(entry)}
-    return [T.RandomAffineXY(_fixed_or_range(entry.get("rotate", 0)), **fields)]
+    return [RandomAffineXY(_fixed_or_range(entry.get("rotate", 0)), **fields)]
 
 
 def _shift_scale_rotate(entry: Entry) -> Ops:
@@ -126,7 +127,7 @@ def _shift_scale_rotate(entry: Entry) -> Ops:
     x, y = (entry.get(f"shift_limit_{axis}", None) for axis in "xy")
     scale = [1 + limit for limit in _range(entry.get("scale_limit", 0.1))]
     return [
-        T.RandomAffineXY(
+        RandomAffineXY(
             _range(entry.get("rotate_limit", 45)),
             scale_x=scale,
             scale_y=scale,
@@ -158,7 +159,7 @@ def _to_tensor(entry: Entry) -> Ops:
 def _to_gray(entry: Entry) -> Ops:
     entry.only("method", "weighted_average")
     repeat = entry.choose("num_output_channels", {1: [], 3: [T.RGB()]}, 3)
-    return [T.ByChannels(T.Pipeline([]), assembly.one_op([T.ConvertColor("rgb2gray"), *repeat]))]
+    return [ByChannels(T.Pipeline([]), assembly.one_op([T.ConvertColor("rgb2gray"), *repeat]))]
 
 
 def _equalize(entry: Entry) -> Ops:
@@ -239,7 +240,7 @@ def _compression(entry: Entry) -> Ops:
     entry.only("compression_type", "jpeg")
     swap = T.ConvertColor("rgb2bgr")  # it hands RGB to an encoder that expects BGR
     jpeg = T.JPEG(entry.get("quality_range", (99, 100)))
-    return [T.ByChannels(jpeg, T.Pipeline([swap, jpeg, swap]))]
+    return [ByChannels(jpeg, T.Pipeline([swap, jpeg, swap]))]
 
 
 def _dropout(entry: Entry) -> Ops:

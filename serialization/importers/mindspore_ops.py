@@ -13,6 +13,7 @@ from pixelmill.serialization.importers import mindspore_geometry, mindspore_valu
 from pixelmill.serialization.importers.assembly import assemble, one_op
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.errors import FormatError, brief
+from pixelmill.transforms.ops.imported import ByChannels, Unstack
 
 Translation = Callable[["Saved"], T.Operation | Sequence[T.Operation]]
 
@@ -46,7 +47,7 @@ class Chain:
         """Return the ops for a whole list. Its boxes come and go as x, y, width and height."""
         ops = self.translate(nodes, place)
         if self.pieces > 1 and self.columns:
-            ops.append(T.Unstack(self.pieces))
+            ops.append(Unstack(self.pieces))
         if not self.has_boxes:
             return ops
         name = self.columns[1] if self.columns[1:] else "bbox"
@@ -127,7 +128,7 @@ class Saved(Entry):
         if len(set(fill)) == 1:
             return gray
         color: T.Operation = replace(op, fill=fill)
-        return color if self.chain.has_colour else T.ByChannels(gray, color)
+        return color if self.chain.has_colour else ByChannels(gray, color)
 
     def inner(self, node: Any, key: str) -> T.Operation:
         """Return an operation that is nested in this one."""

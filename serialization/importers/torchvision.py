@@ -9,6 +9,7 @@ from typing import Any
 from pixelmill import transforms as T
 from pixelmill.serialization.importers import assembly
 from pixelmill.serialization.importers.entry import Entry
+from pixelmill.transforms.ops.imported import DecodeIfNeeded
 
 Ops = list[T.Operation]
 
@@ -51,10 +52,10 @@ def from_torchvision(transform: Any, *, exif: bool = False) -> T.Pipeline:
         channels = len(assembly.per_channel(transform.mean))
         ops.insert(0, assembly.decode(channels, exif=exif))
     elif not tensors:
-        ops.insert(0, T.DecodeIfNeeded(exif=exif or "tiff"))
+        ops.insert(0, DecodeIfNeeded(exif=exif or "tiff"))
     else:
         # If it starts from bytes, as torchvision.io gives them, it can start from files.
-        files = [T.DecodeIfNeeded(exif=exif or "tiff")] if set(names) & {*_CASTS} else []
+        files = [DecodeIfNeeded(exif=exif or "tiff")] if set(names) & {*_CASTS} else []
         ops[:0] = [*files, T.ToImage(is_hwc=False)]
     return assembly.assemble(ops, mask_fill=next(iter(chain.mask_fills), 0))
 

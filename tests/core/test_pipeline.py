@@ -162,3 +162,11 @@ def test_a_batch_names_its_first_bad_sample_and_unequal_shapes():
         T.Pipeline([T.Decode()]).run_batch([good, good[:-400], b"", good] * 20, workers=3)
     with pytest.raises(T.SpecError, match=r"\(9, 9\) here and uint8 \(8, 8\).*Resize"):
         T.Pipeline([]).run_batch([noise(8, 8), noise(9, 9)], workers=0)
+
+
+def test_compose_takes_torchvisions_name_for_the_ops():
+    pipeline = T.Compose(transforms=[T.Resize(8)])
+    assert pipeline == T.Pipeline([T.Resize(8)])
+    assert pipeline.transforms == (T.Resize(8),)
+    with pytest.raises(T.ParameterError, match="only one"):
+        T.Compose([], transforms=[])

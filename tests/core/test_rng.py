@@ -55,3 +55,9 @@ def test_distributions_match_numpy(method, arguments):
         at = theirs[::500]
         gap = np.searchsorted(np.sort(ours), at) / 5000 - np.searchsorted(theirs, at) / 100_000
         assert abs(gap).max() < 0.028  # Kolmogorov and Smirnov's bound at the 0.1% level
+
+
+@pytest.mark.parametrize("count", [0, 1, 5, 16, 17, 300])
+def test_a_permutation_sorts_the_stream(count):
+    expected = np.argsort(Rng(9).bits(count))
+    np.testing.assert_array_equal(Rng(9).permutation(count), expected, strict=True)

@@ -3,6 +3,7 @@
 from support import noise
 
 from pixelmill import transforms as T
+from pixelmill.transforms.ops.imported import ByChannels, Unstack
 
 OPENCV = {"arithmetic": "opencv"}
 
@@ -16,10 +17,10 @@ CASES = [
     T.CenterCrop(48, odd_padding="offset"),
     T.Resize(11, rounding="float64"),
     T.RandomAffine(20, shear=(-9, 9, -5, 5), matrix="turned-axes"),
-    T.ByChannels(T.Pad(2, 10), T.Pad(2, (10, 20, 30))),
-    (T.ByChannels(T.RandomCrop(5), T.RandomCrop(6)), noise(9, 7)),
+    ByChannels(T.Pad(2, 10), T.Pad(2, (10, 20, 30))),
+    (ByChannels(T.RandomCrop(5), T.RandomCrop(6)), noise(9, 7)),
     T.ConvertBoundingBoxFormat("xywh", if_column="bbox"),
     (T.RandomErasing(1, is_hwc=False), noise(3, 9, 7)),
     (T.Reshape([-1, 2]), noise(6)),
-    (T.Unstack(3), noise(3, 5, 4)),
+    (Unstack(3), noise(3, 5, 4)),
 ]

@@ -4,31 +4,33 @@ import numpy as np
 from support import encode, noise, picture
 
 from pixelmill import transforms as T
+from pixelmill.transforms.ops.imported import DecodeIfNeeded, FilterBoxes, RandomAffineXY
+from pixelmill.transforms.ops.imported_points import WithPointList
 
 CASES = [
-    T.DecodeIfNeeded(),
-    (T.DecodeIfNeeded(), encode(picture())),
+    DecodeIfNeeded(),
+    (DecodeIfNeeded(), encode(picture())),
     T.ToImage(),
     T.PILToTensor(),
     T.Identity(),
     (T.ToImage(is_hwc=False), noise(3, 8, 9)),
     T.ResizeToFit((20, 30)),
     T.ResizeToFit((None, 50), cover=True, rounding="floor"),
-    T.RandomAffineXY((-20, 20), scale_x=(0.8, 1.2), scale_y=(0.9, 1), translate_x=(-0.1, 0.1)),
+    RandomAffineXY((-20, 20), scale_x=(0.8, 1.2), scale_y=(0.9, 1), translate_x=(-0.1, 0.1)),
     T.RandomBrightnessContrast(),
     T.RandomGamma(),
     T.RandomHsvShift() if find_spec("cv2") else T.RandomHsvShift((0, 0), (0, 0), (0, 0)),
     T.BoxBlur((3, 7)),
     T.CoarseDropout((1, 4)),
     T.CoarseDropout((1, 4), (2, 90), (3, 9), unit="pixel", fill=1),
-    T.WithPointList(T.RandomCrop(20)),
+    WithPointList(T.RandomCrop(20)),
     (
-        T.WithPointList(T.RandomCrop(50), labels=["parts"]),
+        WithPointList(T.RandomCrop(50), labels=["parts"]),
         {"image": picture(), "keypoints": noise(9, 2) / 4, "parts": np.arange(9)},
     ),
-    T.FilterBoxes(),
+    FilterBoxes(),
     (
-        T.FilterBoxes(min_width=3, max_ratio=4),
+        FilterBoxes(min_width=3, max_ratio=4),
         {"image": picture(), "boxes": np.array([[0, 0, 2, 5], [1, 1, 9, 9]], np.float32)},
     ),
 ]

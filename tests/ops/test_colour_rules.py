@@ -240,3 +240,10 @@ def test_mindspore_outputs(op, key, slack):
         result, expected = op(golden[f"input.{key.split('.')[-1]}"]), golden[f"{key}.0"]
     assert result.shape == expected.shape
     np.testing.assert_allclose(result, expected, rtol=0, atol=slack)
+
+
+def test_erasing_by_none_is_noise_as_in_torchvision():
+    image = noise(20, 30, 3, dtype=np.float32)
+    erased = T.RandomErasing(1, value=None)(image, seed=0)
+    assert erased.min() < 0
+    assert_same(erased, T.RandomErasing(1, value="random")(image, seed=0))

@@ -9,8 +9,8 @@ from PIL import Image
 from support import picture
 
 from pixelmill import transforms as T
-from pixelmill.transforms.bases.policy import Drawn
-from pixelmill.transforms.subpolicies import SUBPOLICIES
+from pixelmill.transforms.ops.policy_steps import Drawn
+from pixelmill.transforms.ops.subpolicies import SUBPOLICIES
 
 pytestmark = pytest.mark.heavy
 torch = pytest.importorskip("torch")
@@ -31,7 +31,7 @@ POLICIES = [
 
 def with_draw(op, draw, image=IMAGE):
     """Run `op` with its draw replaced."""
-    vars(op)["draw"] = lambda height, width, rng: draw
+    vars(op)["_draw"] = lambda height, width, rng: draw
     return op(image)
 
 
@@ -78,7 +78,7 @@ def test_draws_are_torchvisions(name, options):
     torch.manual_seed(0)
     for _ in range(count):
         reference(image)
-    draws = [op.draw(HEIGHT, WIDTH, T.Rng(key)) for key in range(count * 3)]
+    draws = [op._draw(HEIGHT, WIDTH, T.Rng(key)) for key in range(count * 3)]
     if name == "AugMix":
         assert stats.kstest([own for own, _ in draws], "uniform").pvalue > 1e-3
         assert all(own + sum(w for w, _ in rest) == pytest.approx(1) for own, rest in draws)
@@ -145,7 +145,7 @@ def test_draws_are_timms(config):
     for _ in range(6000):
         reference(None)
     op = T.TimmRandAugment(config)
-    ours = [step for key in range(6000) for step in op.draw(HEIGHT, WIDTH, T.Rng(key))]
+    ours = [step for key in range(6000) for step in op._draw(HEIGHT, WIDTH, T.Rng(key))]
     assert len(ours) == pytest.approx(len(theirs), rel=0.03)
     assert_one_distribution([step[0] for step in ours], [step[0] for step in theirs])
     angles = [[step[1] for step in steps if step[0] == "Rotate"] for steps in (ours, theirs)]

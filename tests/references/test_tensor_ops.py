@@ -28,11 +28,11 @@ def test_fingerprints_of_every_length():
 def test_mixing_is_torchvisions_bit_for_bit(name, options):
     op, reference = getattr(T, name)(num_classes=5, **options), getattr(v2, name)(num_classes=5)
     for key in range(10):
-        mix = type(op).draw(op, 90, 70, T.Rng(key))
+        mix = type(op)._draw(op, 90, 70, T.Rng(key))
         top, bottom, left, right = mix.box or (0, 0, 0, 0)
         drawn = {"lam": mix.share, "lam_adjusted": mix.share, "box": (left, top, right, bottom)}
         reference.make_params = lambda inputs, drawn=drawn: drawn
-        vars(op)["draw"] = lambda height, width, rng, mix=mix: mix
+        vars(op)["_draw"] = lambda height, width, rng, mix=mix: mix
         expected = reference(torch.from_numpy(IMAGES), torch.from_numpy(LABELS))
         assert_same(op(IMAGES, LABELS), [tensor.numpy() for tensor in expected])
 
@@ -40,10 +40,10 @@ def test_mixing_is_torchvisions_bit_for_bit(name, options):
 @pytest.mark.parametrize("alpha", [0.2, 1.0])
 def test_mixing_draws_are_torchvisions(alpha):
     torch.manual_seed(0)
-    shares = [T.MixUp(alpha=alpha).draw(9, 9, T.Rng(key)).share for key in range(2000)]
+    shares = [T.MixUp(alpha=alpha)._draw(9, 9, T.Rng(key)).share for key in range(2000)]
     assert stats.kstest(shares, stats.beta(alpha, alpha).cdf).pvalue > 1e-3
     op, reference, batch = T.CutMix(alpha=alpha), v2.CutMix(alpha=alpha), [torch.from_numpy(IMAGES)]
-    ours = [op.draw(90, 70, T.Rng(key)) for key in range(2000)]
+    ours = [op._draw(90, 70, T.Rng(key)) for key in range(2000)]
     drawn = [reference.make_params(batch) for _ in ours]
     theirs = [Mix(d["lam_adjusted"], [d["box"][n] for n in (1, 3, 0, 2)]) for d in drawn]
     tables = [np.array([(mix.share, *mix.box) for mix in mixes]) for mixes in (ours, theirs)]

@@ -26,6 +26,13 @@ class Container(Operation):
     def validate(self) -> None:
         self._flow(Schema.of(None))
 
+    @property
+    def is_random(self) -> bool:
+        return any(op.is_random for op in self._parts)
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return self._infer_columns(Schema.of(spec)).columns["image"]
+
     def build(self) -> TensorOp:
         from pixelmill.transforms.devices.order import require_order  # which imports this module
 
@@ -52,16 +59,13 @@ class ChoiceOp(Container):
     If one of them works on whole batches, the choice is made once for each batch.
     """
 
-    def choose(self, rng: Rng) -> Iterable[int]:
+    def _choose(self, rng: Rng) -> Iterable[int]:
         """Draw the ops to run, by their numbers in the order that the fields hold them."""
         raise NotImplementedError
 
-    def outcomes(self) -> Iterable[Iterable[int]]:
+    def _outcomes(self) -> Iterable[Iterable[int]]:
         """Return choices that between them give every output spec."""
         raise NotImplementedError
-
-    def output_spec(self, spec: Spec) -> Spec:
-        return self._infer_columns(Schema.of(spec)).columns["image"]
 
     @property
     def is_random(self) -> bool:
@@ -77,7 +81,7 @@ class ChoiceOp(Container):
 
     def _infer_columns(self, schema: Schema) -> Schema:
         with on_behalf():
-            ends = [reduce(self._after, numbers, schema) for numbers in self.outcomes()]
+            ends = [reduce(self._after, numbers, schema) for numbers in self._outcomes()]
         return reduce(Schema.either, ends)
 
     def _after(self, before: Schema, number: int) -> Schema:
@@ -96,7 +100,7 @@ class ChoiceOp(Container):
 
     def _run(self, sample: Sample, rng: Rng) -> None:
         key = rng.bits()
-        for number in self.choose(rng):
+        for number in self._choose(rng):
             runner, own = self._runners[number], derive(key, number)
             if not self._per_batch:
                 runner._run(sample, own)

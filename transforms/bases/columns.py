@@ -20,17 +20,17 @@ _KEPT_KINDS = 256
 
 
 class ColumnOp(Operation):
-    """A function of arrays. Write `compute`, and `output_spec` with the same inputs and outputs.
+    """A function of arrays. Write `_compute`, and `output_spec` with the same inputs and outputs.
 
     With one input and one output it acts on each column in turn. Otherwise its results replace
-    its inputs: the first under the first input's name, the others with `suffixes` added to that.
+    its inputs: the first under the first input's name, the others with `_suffixes` added to that.
     """
 
-    suffixes: ClassVar[tuple[str, ...]] = ()
+    _suffixes: ClassVar[tuple[str, ...]] = ()
 
-    def compute(self, *arrays: Any) -> Any:
+    def _compute(self, *arrays: Any) -> Any:
         """Return a new array, or a tuple of them. The inputs are not the op's to write to."""
-        raise NotImplementedError(f"{self.name} must define compute(self, array)")
+        raise NotImplementedError(f"{self.name} must define _compute(self, array)")
 
     @property
     def is_random(self) -> bool:
@@ -38,15 +38,15 @@ class ColumnOp(Operation):
 
     @cached_property
     def _several(self) -> type | None:
-        return tuple if self.suffixes else None
+        return tuple if self._suffixes else None
 
     def _operands(self, columns: Collection[str], roles: Roles) -> list[list[str]]:
-        """Return the input columns of each call of `compute`."""
+        """Return the input columns of each call of `_compute`."""
         wanted = len(self._arguments)
         if len(columns) == wanted:
             return [list(columns)]
         names = roles.subjects(columns) if wanted == 1 else roles.named(columns, "image")
-        if wanted == 1 and not self.suffixes:
+        if wanted == 1 and not self._suffixes:
             return [[name] for name in names]
         if len(names) != wanted:
             raise SpecError(
@@ -63,9 +63,9 @@ class ColumnOp(Operation):
         for name in names[1:]:
             columns.pop(name, None)
         columns[first] = results[0]
-        if not self.suffixes:
+        if not self._suffixes:
             return roles
-        added = [f"{first}_{suffix}" for suffix in self.suffixes]
+        added = [f"{first}_{suffix}" for suffix in self._suffixes]
         if taken := [name for name in added if name in columns]:
             raise SpecError(f"would overwrite {taken}. Name its results with output_columns.")
         columns.update(zip(added, results[1:], strict=True))
@@ -94,15 +94,15 @@ class ColumnOp(Operation):
             skip = sample.count is not None
             kinds = zip(arrays, layouts, strict=True)
             specs = self._accept(*((a.shape[skip:], a.dtype, layout) for a, layout in kinds))
-            results = self._compute(sample, arrays)
-            results = map(_column, results if self.suffixes else [results], specs)
+            results = self._compute_for(sample, arrays)
+            results = map(_column, results if self._suffixes else [results], specs)
             sample.roles = self._place(sample.columns, sample.roles, names, list(results))
 
-    def _compute(self, sample: Sample, arrays: list[Array]) -> Any:
-        return self.compute(*arrays)
+    def _compute_for(self, sample: Sample, arrays: list[Array]) -> Any:
+        return self._compute(*arrays)
 
     def _array(self, value: Any) -> Array:
-        """Return a column's value as `compute` takes it."""
+        """Return a column's value as `_compute` takes it."""
         try:
             array = np.asarray(value)
             array = np.array(array.tolist()) if array.dtype == object else array

@@ -95,11 +95,11 @@ class ImageOp(Photometric):
 
     def _run(self, sample: Sample, rng: Rng) -> None:
         for name in sample.subjects():
-            self._change(self._view(sample, name), rng.twin())
+            self._change(self._view(sample, name), rng._twin())
 
     def _change(self, view: View, rng: Rng) -> None:
         """Do the op's work on a view. An op that can leave work pending writes this instead."""
-        map_frames(view, lambda image: self.apply(image, rng.twin()))
+        map_frames(view, lambda image: self.apply(image, rng._twin()))
 
 
 class Sometimes(Photometric):
@@ -117,7 +117,7 @@ class Sometimes(Photometric):
 
     def _run(self, sample: Sample, rng: Rng) -> None:
         # A look ahead at the draw that `apply` makes, so that a miss leaves no work behind.
-        if rng.twin().random() < self.p:
+        if rng._twin().random() < self.p:
             super()._run(sample, rng)
             return
         for name in sample.subjects():

@@ -60,12 +60,12 @@ class ValueOp(Operation):
         for name in sample.subjects():
             value = sample.columns[name]
             if isinstance(value, View) or is_pillow(value) or _has_pixels(value, sample):
-                self._map(self._view(sample, name), rng.twin())
+                self._map(self._view(sample, name), rng._twin())
                 continue
             spec_of(value).require_numbers()
             array = np.array(value)
             self.infer(Spec.of(array[0] if sample.count else array))
-            sample.columns[name] = self._values(array[..., None], rng.twin())[..., 0]
+            sample.columns[name] = self._values(array[..., None], rng._twin())[..., 0]
 
     def _map(self, view: View, rng: Rng) -> None:
         if type(view) is DeviceView:
@@ -92,13 +92,13 @@ class ValueOp(Operation):
             ramp.declared = view.declared
             if table is not None:
                 ramp.map(table)
-            ValueOp._map(self, ramp, rng.twin())
+            ValueOp._map(self, ramp, rng._twin())
             assert ramp.table is not None
             return ramp.table
 
         self._accept(view.channels, view.layout if view.declared else None, view.dtype)
         curve = partial(self._curve, rng=rng) if self.is_random else self._curve
-        view.map_values(lambda values: self._values(values, rng.twin()), tabulate, curve)
+        view.map_values(lambda values: self._values(values, rng._twin()), tabulate, curve)
 
     def _curve(self, values: Tensor, device: Device, rng: Rng = NO_DRAWS) -> Tensor:
         """Return the result for a tensor that no table can serve, as a new tensor.
@@ -107,9 +107,9 @@ class ValueOp(Operation):
         """
         array = values.cpu().numpy().copy()
         try:
-            result = self._values(array.reshape(-1, *array.shape[-3:]), rng.twin())
+            result = self._values(array.reshape(-1, *array.shape[-3:]), rng._twin())
         except SpecError as error:
-            error.raised_by(self.name)
+            error._raised_by(self.name)
             raise
         return device.send(result.reshape(array.shape))
 

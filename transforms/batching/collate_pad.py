@@ -22,7 +22,7 @@ def padded_schema(schema: Schema) -> Schema:
         for name in schema.subjects():
             schema.columns[name].require_numbers()
     except SpecError as error:
-        error.raised_by(_STEP)
+        error._raised_by(_STEP)
         raise
     schema = schema.update({"pixel_mask": Spec((None, None), "bool", "HW")})
     return replace(schema, roles=schema.roles.declare(_ROLE))
@@ -38,7 +38,7 @@ def pad_batch(batch: Sample, workers: Workers) -> None:
             fill = 0 if name in images else roles.mask_fill
             columns[name] = _stack(name, _views(columns[name]), fill, workers)
     except SpecError as error:
-        error.raised_by(_STEP)
+        error._raised_by(_STEP)
         raise
     height, width = np.max(sizes, axis=0).tolist()
     for name in roles.named(columns, "masks"):

@@ -9,17 +9,17 @@ from pixelmill.transforms.bases.value import ValueOp
 from pixelmill.transforms.devices.view import OffDeviceError
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.operation import Operation
-from pixelmill.transforms.ops.arithmetic import Arithmetic
+from pixelmill.transforms.ops.arithmetic import Elementwise
+from pixelmill.transforms.ops.containers import Identity, Lambda
 from pixelmill.transforms.ops.convert import HWC2CHW
 from pixelmill.transforms.ops.device import Crossing, ToTorch
 from pixelmill.transforms.ops.erase import ErasingOp
 from pixelmill.transforms.ops.flip import _Mirror
-from pixelmill.transforms.ops.function import Lambda
-from pixelmill.transforms.ops.intake import ToImage
+from pixelmill.transforms.ops.layout import ToImage
 from pixelmill.transforms.ops.mixing import Mixing
 from pixelmill.transforms.ops.normalize import Normalize
 
-_FOLLOWERS = (ValueOp, HWC2CHW, ToImage, _Mirror, ErasingOp, Mixing)
+_FOLLOWERS = (Identity, ValueOp, HWC2CHW, ToImage, _Mirror, ErasingOp, Mixing)
 
 
 def require_order(ops: Iterable[Operation], crossing: Operation | None = None) -> Operation | None:
@@ -44,7 +44,7 @@ def require_order(ops: Iterable[Operation], crossing: Operation | None = None) -
 
 
 def _can_follow(op: Operation, crossing: Operation) -> bool:
-    if isinstance(op, Arithmetic):  # it is a value op, if its constant differs only by channel
+    if isinstance(op, Elementwise):  # it is a value op, if its constant differs only by channel
         return op.constant is not None and np.shape(op.constant)[1:] in ((), (1, 1))
     return isinstance(op, _FOLLOWERS) or (isinstance(op, Lambda) and isinstance(crossing, ToTorch))
 

@@ -23,7 +23,7 @@ _TWO = ("image", "other")
 
 
 @dataclass(frozen=True)
-class Arithmetic(ColumnOp):
+class Elementwise(ColumnOp):
     """An elementwise function of a column and a constant, or of two columns."""
 
     constant: Numbers | None = None
@@ -46,7 +46,7 @@ class Arithmetic(ColumnOp):
         layout = None if layout == "HW" and len(shape or ()) > len(spec.shape or ()) else layout
         return Spec(shape, dtype, layout, self._range(spec))
 
-    def compute(self, *arrays: Array) -> Any:
+    def _compute(self, *arrays: Array) -> Any:
         first, second = (*arrays, self._constant)[:2]
         dtype = self._dtype(first.dtype, second.dtype)
         return self._function(first, second, dtype=dtype, casting="unsafe")
@@ -83,11 +83,11 @@ class Arithmetic(ColumnOp):
             return _ends(Rescale(self._function(1, self._constant).item()).output_spec(spec).range)
         return _ends(spec.range and self._function.outer(spec.range, self._constant))
 
-    def _compute(self, sample: Sample, arrays: list[Array]) -> Any:
+    def _compute_for(self, sample: Sample, arrays: list[Array]) -> Any:
         if sample.count is not None:  # the axis of samples must stay out of the broadcast
             missing = self._constant.ndim - (arrays[0].ndim - 1)
             arrays = [np.expand_dims(arrays[0], tuple(range(1, 1 + missing)))]
-        return self.compute(*arrays)
+        return self._compute(*arrays)
 
     def _run(self, sample: Sample, rng: Rng) -> None:
         groups = self._operands(sample.columns, sample.roles)
@@ -118,10 +118,10 @@ class Arithmetic(ColumnOp):
 
 @dataclass(frozen=True)
 class _ByChannel(ValueOp):
-    op: Arithmetic
+    op: Elementwise
 
     def apply(self, image: Array, rng: Rng) -> Any:
-        return self.op.compute(image)
+        return self.op._compute(image)
 
 
 def _broadcast(a: Spec, b: Spec) -> tuple[int | None, ...] | None:
@@ -148,7 +148,7 @@ def _ends(values: Any) -> tuple[float, float] | None:
 
 
 @register("Add")
-class Add(Arithmetic):
+class Add(Elementwise):
     """Add a constant to a column or, with no constant, add two columns: `Add()(a, b)`.
 
     Shapes broadcast as in NumPy, so `[1, 2, 3]` is per channel in HWC and `[[[1]], [[2]], [[3]]]`
@@ -159,21 +159,21 @@ class Add(Arithmetic):
 
 
 @register("Subtract")
-class Subtract(Arithmetic):
+class Subtract(Elementwise):
     """Subtract a constant, or the second of two columns. Shapes and dtypes are as in `Add`."""
 
     _function = np.subtract
 
 
 @register("Multiply")
-class Multiply(Arithmetic):
+class Multiply(Elementwise):
     """Multiply by a constant, or multiply two columns. Shapes and dtypes are as in `Add`."""
 
     _function = np.multiply
 
 
 @register("Divide")
-class Divide(Arithmetic):
+class Divide(Elementwise):
     """Divide by a constant, or by the second of two columns, giving floats. See `Add`."""
 
     _function = np.divide
@@ -213,7 +213,7 @@ class AssignAdd(ColumnOp):
             shape = [b if a is None else a for a, b in pairs]
         return Spec(shape, spec.dtype or value.dtype, spec.layout)
 
-    def compute(self, *arrays: Array) -> Any:
+    def _compute(self, *arrays: Array) -> Any:
         return np.add(*arrays)
 
     def _run(self, sample: Sample, rng: Rng) -> None:
@@ -254,7 +254,7 @@ class L2Normalize(ColumnOp):
                 raise SpecError(f"axis {self.axis} names one axis of {spec} twice")
         return spec.replace(range=(-1, 1))
 
-    def compute(self, *arrays: Array) -> Any:
+    def _compute(self, *arrays: Array) -> Any:
         values = arrays[0].astype(np.float64)
         # Dividing by a power of two is exact, and keeps the squares of large values finite.
         peak = np.abs(values).max(self._axes, keepdims=True, initial=1)

@@ -1,6 +1,7 @@
-"""Filling, comparing, cutting and joining arrays of any shape."""
+"""Filling, comparing, cutting, joining and reshaping arrays of any shape."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -10,7 +11,16 @@ from pixelmill.transforms.bases.columns import ColumnOp
 from pixelmill.transforms.constants import Scalar, Values, as_dtype
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register
-from pixelmill.transforms.params import Count, DType, FrozenDict, Parsed, Some, UnfitError, convert
+from pixelmill.transforms.params import (
+    Count,
+    DType,
+    FrozenDict,
+    Parsed,
+    Rule,
+    Some,
+    UnfitError,
+    convert,
+)
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import Spec
@@ -19,16 +29,16 @@ from pixelmill.transforms.view import Array, View
 
 @register("Fill")
 class Fill(ColumnOp):
-    """Set every element to `fill_value`, keeping the shape and dtype."""
+    """Set every element to `fill`, keeping the shape and dtype."""
 
-    fill_value: Scalar
+    fill: Scalar
 
     def output_spec(self, spec: Spec) -> Spec:
-        as_dtype("fill_value", self.fill_value, spec.dtype)
+        as_dtype("fill", self.fill, spec.dtype)
         return spec.replace(range=None)
 
-    def compute(self, *arrays: Array) -> Array:
-        return np.full(arrays[0].shape, as_dtype("fill_value", self.fill_value, arrays[0].dtype))
+    def _compute(self, *arrays: Array) -> Array:
+        return np.full(arrays[0].shape, as_dtype("fill", self.fill, arrays[0].dtype))
 
 
 @register("Mask")
@@ -46,7 +56,7 @@ class Mask(ColumnOp):
             spec.require_numbers()
         return spec.replace(dtype=self.dtype, range=None)
 
-    def compute(self, *arrays: Array) -> Array:
+    def _compute(self, *arrays: Array) -> Array:
         values, constant = arrays[0], self.constant
         if isinstance(constant, str):
             constant = as_dtype("constant", constant, values.dtype)
@@ -57,11 +67,11 @@ class Mask(ColumnOp):
 class PadEnd(ColumnOp):
     """Pad or cut the end of each axis to `pad_shape`, in which `None` keeps a size.
 
-    `pad_value` is 0 by default, or for text the empty string.
+    `fill` is 0 by default, or for text the empty string.
     """
 
     pad_shape: Some[Count | None]
-    pad_value: Scalar | None = None
+    fill: Scalar | None = None
 
     def output_spec(self, spec: Spec) -> Spec:
         self._filler(spec.dtype)
@@ -70,7 +80,7 @@ class PadEnd(ColumnOp):
             raise SpecError(f"pad_shape {self.pad_shape} needs a size for each axis of {spec}")
         return spec.replace(shape=self._shape(sizes))
 
-    def compute(self, *arrays: Array) -> Array:
+    def _compute(self, *arrays: Array) -> Array:
         values, filler = arrays[0], self._filler(arrays[0].dtype)
         padded = np.full(self._shape(values.shape), filler, np.result_type(values, filler))
         kept = tuple(map(slice, map(min, values.shape, padded.shape)))
@@ -78,7 +88,7 @@ class PadEnd(ColumnOp):
         return padded
 
     def _array(self, value: Any) -> Array:
-        empty = isinstance(value, list) and not value and isinstance(self.pad_value, str)
+        empty = isinstance(value, list) and not value and isinstance(self.fill, str)
         return np.array([], str) if empty else super()._array(value)
 
     def _shape(self, sizes: Sequence[Any]) -> list[Any]:
@@ -87,7 +97,7 @@ class PadEnd(ColumnOp):
     def _filler(self, dtype: Any) -> Any:
         text = dtype == "text" or getattr(dtype, "kind", "f") in "UST"
         default = "" if text else 0
-        return as_dtype("pad_value", default if self.pad_value is None else self.pad_value, dtype)
+        return as_dtype("fill", default if self.fill is None else self.fill, dtype)
 
 
 @register("Concatenate")
@@ -115,7 +125,7 @@ class Concatenate(ColumnOp):
         shape[axis] = None if size is None else size + sum(part.shape[axis] for part in parts)
         return spec.replace(shape=shape)
 
-    def compute(self, *arrays: Array) -> Array:
+    def _compute(self, *arrays: Array) -> Array:
         before, after = (self._part(key, arrays[0].dtype) for key in ("prepend", "append"))
         return np.concatenate([*before, arrays[0], *after], self.axis)
 
@@ -167,7 +177,7 @@ class Slice(ColumnOp):
             shape[axis] = len(index)
         return spec.replace(shape=shape)
 
-    def compute(self, *arrays: Array) -> Array:
+    def _compute(self, *arrays: Array) -> Array:
         values = arrays[0]
         for axis, index in enumerate(self._indices()):
             values = values[(slice(None),) * axis + (index,)]
@@ -188,7 +198,7 @@ class Slice(ColumnOp):
 class Duplicate(ColumnOp):
     """Give a pair: a column and a copy of it."""
 
-    suffixes = ("copy",)
+    _suffixes = ("copy",)
 
     def output_spec(self, spec: Spec) -> Any:
         return spec, spec
@@ -208,7 +218,7 @@ class Unique(ColumnOp):
     All three are flat, and the last two are int32.
     """
 
-    suffixes = ("index", "counts")
+    _suffixes = ("index", "counts")
 
     def output_spec(self, spec: Spec) -> Any:
         if spec.dtype == "encoded":
@@ -217,8 +227,34 @@ class Unique(ColumnOp):
         size = np.prod(np.array(spec.shape, int)) if known else None
         return Spec((None,), spec.dtype), Spec((size,), "int32"), Spec((None,), "int32")
 
-    def compute(self, *arrays: Array) -> tuple[Array, Array, Array]:
+    def _compute(self, *arrays: Array) -> tuple[Array, Array, Array]:
         values, first, index, counts = np.unique(arrays[0].ravel(), True, True, True)
         order = np.argsort(first)
         index = np.argsort(order)[index]
         return values[order], index.astype(np.int32), counts[order].astype(np.int32)
+
+
+_Size = Annotated[int, Rule(lambda size: size > 0 or size == -1, "above 0, or -1")]
+
+
+@register("Reshape")
+class Reshape(ColumnOp):
+    """Give the same values another `shape`, in which one -1 stands for what is left over."""
+
+    shape: Some[_Size]
+
+    def validate(self) -> None:
+        if self.shape.count(-1) > 1:
+            self._refuse("shape", "sizes of which at most one is -1")
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec.require_numbers()
+        given, rest = abs(math.prod(self.shape)), None
+        if spec.shape is not None and None not in spec.shape:
+            rest, spare = divmod(math.prod(size or 0 for size in spec.shape), given)
+            if spare or (rest != 1 and -1 not in self.shape):
+                raise SpecError(f"cannot give {spec} the shape {self.shape}")
+        return spec.replace(shape=[rest if n < 0 else n for n in self.shape], layout=None)
+
+    def _compute(self, *arrays: Array) -> Array:
+        return arrays[0].reshape(self.shape).copy()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -40,12 +41,19 @@ def _filtered(image: Array, down: Array, across: Array) -> Array:
     return (out if as_bytes else rounded(out, image.dtype)).reshape(image.shape)
 
 
+@lru_cache(64)
+def gaussian(sigma: float, radius: int) -> tuple[float, ...]:
+    """Return Gaussian weights from -`radius` to `radius`, which sum to one."""
+    places = (min(n / sigma, 40) for n in range(1, radius + 1))
+    side = [portable.exp(-place * place / 2) for place in places]
+    weights = [*side[::-1], 1, *side]
+    total = math.fsum(weights)
+    return tuple(weight / total for weight in weights)
+
+
 def _bell(size: int, sigma: float) -> Array:
     # Six deviations out, a weight is too small to change a float32 sum.
-    reach = min(size // 2, int(6 * sigma))
-    side = [portable.exp(-0.5 * (x / sigma) * (x / sigma)) for x in range(1, reach + 1)]
-    weights = [*side[::-1], 1, *side]
-    return np.divide([weights], math.fsum(weights))
+    return np.array([gaussian(sigma, min(size // 2, int(6 * sigma)))])
 
 
 def _odd_size(sizes: int | Sequence[int], rng: Rng) -> int:

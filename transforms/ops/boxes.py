@@ -212,17 +212,17 @@ class RandomIoUCrop(GeometricOp):
 
 @register("BoundingBoxAugment")
 class BoundingBoxAugment(Operation):
-    """Run `transform` on the pixels inside each box, with probability `ratio` for each.
+    """Run `transform` on the pixels inside each box, with probability `p` for each.
 
     A result of another size is resized to fit. The boxes stay as they are.
     """
 
     transform: Operation
-    ratio: Probability = 0.3
+    p: Probability = 0.3
 
     @property
     def is_random(self) -> bool:
-        return 0 < self.ratio < 1 or self.transform.is_random
+        return 0 < self.p < 1 or self.transform.is_random
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = spec.as_image()
@@ -245,7 +245,7 @@ class BoundingBoxAugment(Operation):
             chance, key = (rng.random(), rng.bits()) if self.is_random else (0, 0)
             # As in MindSpore, the corner and the sides are rounded down apart.
             left, top, columns, rows = map(int, (*box[:2], *(box[2:] - box[:2] + 1e-3)))
-            if chance < self.ratio and rows > 0 and columns > 0:
+            if chance < self.p and rows > 0 and columns > 0:
                 for view in views:
                     self._augment(sample, view, Window(top, left, rows, columns), key)
 

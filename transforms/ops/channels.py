@@ -80,7 +80,7 @@ class RandomChannelPermutation(_Remix):
     """Put the channels in a random order."""
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return pick_channels(image, rng.order(image.shape[2]))
+        return pick_channels(image, rng.permutation(image.shape[2]).tolist())
 
 
 @register("ConvertColor")

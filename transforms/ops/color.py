@@ -8,15 +8,21 @@ import numpy as np
 
 from pixelmill.transforms import kernels
 from pixelmill.transforms.bases.blending import Blending, blend
-from pixelmill.transforms.bases.image import ImageOp, drawn, map_frames, map_measured
+from pixelmill.transforms.bases.image import BYTES, ImageOp, drawn, map_frames, map_measured
 from pixelmill.transforms.bases.value import map_values
 from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.contrast import contrast_curve
-from pixelmill.transforms.params import Between, Interval, NonNegative, Probability
-from pixelmill.transforms.pixels import hsv
+from pixelmill.transforms.params import (
+    Between,
+    Interval,
+    NonNegative,
+    Probability,
+)
+from pixelmill.transforms.pixels import hsv, opencv
 from pixelmill.transforms.pixels.levels import as_floats, clipped, grey, pick_channels, white
 from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.runner import TensorOp
 from pixelmill.transforms.view import Array, View
 
 Turn = Annotated[float, Between(-0.5, 0.5)]
@@ -114,7 +120,7 @@ class ColorJitter(Blending, ImageOp):
     """
 
     _channels = (1, 3)
-    _drawing_method = "draw"
+    _drawing_method = "_draw"
     _lazy = True
 
     brightness: Jitter = None
@@ -124,7 +130,7 @@ class ColorJitter(Blending, ImageOp):
     _: KW_ONLY
     arithmetic: Arithmetic = "pillow"
 
-    def draw(self, rng: Rng) -> list[tuple[str, float]]:
+    def _draw(self, rng: Rng) -> list[tuple[str, float]]:
         """Return each adjustment's name and amount, in the order in which to make them."""
         ranked = []
         for name in _ADJUST:
@@ -136,7 +142,7 @@ class ColorJitter(Blending, ImageOp):
         return [(name, amount) for _, name, amount in sorted(ranked)]
 
     def _change(self, view: View, rng: Rng) -> None:
-        for name, amount in self.draw(rng):
+        for name, amount in self._draw(rng):
             _ADJUST[name](view, amount, self.arithmetic)
 
 
@@ -149,7 +155,7 @@ class RandomPhotometricDistort(ImageOp):
     """
 
     _channels = (1, 3)
-    _drawing_method = "draw"
+    _drawing_method = "_draw"
 
     brightness: Interval[NonNegative] = (0.875, 1.125)
     contrast: Interval[NonNegative] = (0.5, 1.5)
@@ -157,15 +163,47 @@ class RandomPhotometricDistort(ImageOp):
     hue: Interval[Turn] = (-0.05, 0.05)
     p: Probability = 0.5
 
-    def draw(self, rng: Rng) -> list[tuple[str, float]]:
+    def _draw(self, rng: Rng) -> list[tuple[str, float]]:
         """Return each adjustment's name and amount, in the order in which to make them."""
         order = ["brightness", "saturation", "hue"]
         order.insert(1 if rng.random() < 0.5 else 3, "contrast")
         return [(key, rng.uniform(*getattr(self, key))) for key in order if rng.random() < self.p]
 
     def _change(self, view: View, rng: Rng) -> None:
-        for name, amount in self.draw(rng):
+        for name, amount in self._draw(rng):
             _ADJUST[name](view, amount, "pillow")
         if rng.random() < self.p:
-            order = rng.order(view.channels)
+            order = rng.permutation(view.channels).tolist()
             map_frames(view, lambda image: pick_channels(image, order))
+
+
+@register("RandomHsvShift")
+class RandomHsvShift(ImageOp):
+    """Add amounts drawn from these ranges to the hue, saturation and value of RGB bytes.
+
+    It uses the `opencv` extra and its units: a turn of hue is 180, and the others run to 255.
+    Grey stays grey.
+    """
+
+    _dtypes = BYTES
+    _channels = (3,)
+
+    hue: Interval[float] = (-20.0, 20.0)
+    saturation: Interval[float] = (-30.0, 30.0)
+    value: Interval[float] = (-20.0, 20.0)
+
+    def build(self) -> TensorOp:
+        if any((*self.hue, *self.saturation, *self.value)):
+            opencv.library()  # so that a missing extra shows before any data is read
+        return super().build()
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        shifts = [drawn(limits, rng) for limits in (self.hue, self.saturation, self.value)]
+        if not any(shifts):
+            return image
+        table = np.add.outer(np.arange(256), [shifts[0], *map(int, shifts[1:])])
+        table[:, 0] %= 180
+        table[0, 1] = 0
+        cv2 = opencv.library()
+        shifted = cv2.LUT(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), clipped(table, image)[:, None])
+        return np.asarray(cv2.cvtColor(shifted, cv2.COLOR_HSV2RGB))

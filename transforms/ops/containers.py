@@ -1,6 +1,6 @@
-"""Ops made of other ops."""
+"""Ops that run other ops, a function, or nothing."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, combinations
@@ -25,10 +25,10 @@ class RandomApply(ChoiceOp):
     transforms: Some[Operation]
     p: Probability = 0.5
 
-    def choose(self, rng: Rng) -> Iterable[int]:
+    def _choose(self, rng: Rng) -> Iterable[int]:
         return range(len(self.transforms) if rng.random() < self.p else 0)
 
-    def outcomes(self) -> Iterable[Iterable[int]]:
+    def _outcomes(self) -> Iterable[Iterable[int]]:
         return [range(len(self.transforms))] + [range(0)] * (self.p < 1)
 
 
@@ -44,10 +44,10 @@ class RandomChoice(ChoiceOp):
             self._refuse("p", f"{len(self.transforms)} weights, one for each op, and not all 0")
         super().validate()
 
-    def choose(self, rng: Rng) -> Iterable[int]:
+    def _choose(self, rng: Rng) -> Iterable[int]:
         return [rng.choice(len(self.transforms), self.p)]
 
-    def outcomes(self) -> Iterable[Iterable[int]]:
+    def _outcomes(self) -> Iterable[Iterable[int]]:
         return [[number] for number in range(len(self.transforms))]
 
 
@@ -57,10 +57,10 @@ class RandomOrder(ChoiceOp):
 
     transforms: Some[Operation]
 
-    def choose(self, rng: Rng) -> Iterable[int]:
-        return _some_of(len(self.transforms), len(self.transforms), rng)
+    def _choose(self, rng: Rng) -> Iterable[int]:
+        return map(int, rng.permutation(len(self.transforms)))
 
-    def outcomes(self) -> Iterable[Iterable[int]]:
+    def _outcomes(self) -> Iterable[Iterable[int]]:
         return _orders(len(self.transforms))
 
 
@@ -76,10 +76,11 @@ class UniformAugment(ChoiceOp):
             self._refuse("num_ops", f"at most {len(self.transforms)}, the number of transforms")
         super().validate()
 
-    def choose(self, rng: Rng) -> Iterable[int]:
-        return [n for n in _some_of(len(self.transforms), self.num_ops, rng) if rng.random() < 0.5]
+    def _choose(self, rng: Rng) -> Iterable[int]:
+        picked = rng.permutation(len(self.transforms))[: self.num_ops]
+        return [int(number) for number in picked if rng.random() < 0.5]
 
-    def outcomes(self) -> Iterable[Iterable[int]]:
+    def _outcomes(self) -> Iterable[Iterable[int]]:
         orders = _orders(len(self.transforms))
         return sorted({order[:count] for order in orders for count in (0, 1, self.num_ops)})
 
@@ -99,10 +100,10 @@ class RandomSelectSubpolicy(ChoiceOp):
             for steps, start in zip(self.policy, starts, strict=False)
         ]
 
-    def choose(self, rng: Rng) -> Iterable[int]:
+    def _choose(self, rng: Rng) -> Iterable[int]:
         return [number for number, p in rng.choice(self._chances).items() if rng.random() < p]
 
-    def outcomes(self) -> Iterable[Iterable[int]]:
+    def _outcomes(self) -> Iterable[Iterable[int]]:
         return sorted(
             {
                 tuple(n for n, p in chances.items() if p == 1 or n in lucky)
@@ -113,46 +114,10 @@ class RandomSelectSubpolicy(ChoiceOp):
         )
 
 
-def _some_of(total: int, count: int, rng: Rng) -> list[int]:
-    left = list(range(total))
-    return [left.pop(rng.integers(len(left))) for _ in range(count)]
-
-
 def _orders(count: int) -> list[tuple[int, ...]]:
     """Return orders in which each op comes first and last, and each pair both ways round."""
     turns = [(*range(start, count), *range(start)) for start in range(count)]
     return turns + [turn[::-1] for turn in turns]
-
-
-@register("ByChannels")
-class ByChannels(Container):
-    """Run `gray` on an image of one channel, and `color` on any other."""
-
-    gray: Operation
-    color: Operation
-
-    def validate(self) -> None:
-        if any(op._per_batch or op._several for op in self._parts):
-            self._refuse("color", "like gray, an op that makes one image of one image")
-        super().validate()
-
-    @property
-    def is_random(self) -> bool:
-        return any(op.is_random for op in self._parts)
-
-    def output_spec(self, spec: Spec) -> Spec:
-        return self._infer_columns(Schema.of(spec)).columns["image"]
-
-    def _infer_columns(self, schema: Schema) -> Schema:
-        with on_behalf():
-            channels = schema.columns[schema.subjects()[0]].channels
-            if channels is None:
-                return self.gray._flow(schema).either(self.color._flow(schema))
-            return self._parts[channels > 1]._flow(schema)
-
-    def _run(self, sample: Sample, rng: Rng) -> None:
-        channels = sample.view(sample.subjects()[0]).channels
-        self._runners[channels > 1]._run(sample, rng.bits() if self.is_random else 0)
 
 
 @register("Views")
@@ -171,10 +136,6 @@ class Views(Container):
         if not self.views or any(op._per_batch or op._several for op in self._parts):
             self._refuse("views", "one or more ops that each make one image of one image")
         super().validate()
-
-    @property
-    def is_random(self) -> bool:
-        return any(op.is_random for op in self._parts)
 
     @property
     def _vectorized(self) -> bool:
@@ -215,3 +176,37 @@ class Views(Container):
 @lru_cache(64)
 def _with_images(roles: Roles, *names: str) -> Roles:
     return replace(roles.declare(dict.fromkeys(names, "image")), chosen=())
+
+
+@register("Identity")
+class Identity(Operation):
+    """Leave the sample as it is, as one of the options of a `RandomChoice` for example."""
+
+    _lazy = True
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return spec
+
+    @property
+    def _vectorized(self) -> bool:
+        return True
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        return schema
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        for name in sample.roles.named(sample.columns, "image", "mask"):
+            if is_pillow(sample.columns[name]):
+                sample.view(name)
+
+
+@register("Lambda")
+class Lambda(Operation):
+    """Call `fn` on each image. It cannot be saved: to save a function, register an op for it."""
+
+    fn: Callable[[Any], Any]
+
+    exempt_from = ("json", "pickle")
+
+    def apply(self, image: Any, rng: Rng) -> Any:
+        return self.fn(image)

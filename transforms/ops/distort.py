@@ -1,18 +1,17 @@
 """Perspective and elastic distortion."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.transforms import kernels, portable
+from pixelmill.transforms import kernels
 from pixelmill.transforms.bases.geometric import GeometricOp, Size
 from pixelmill.transforms.moves import Arithmetic, BorderMode, Displace, Move, WarpInterpolation
 from pixelmill.transforms.operation import register
+from pixelmill.transforms.ops.blur import gaussian
 from pixelmill.transforms.ops.warp import Warping
 from pixelmill.transforms.params import Fill, Length, NonNegative, Pair, Probability, Rule
 from pixelmill.transforms.pixels import matrices
@@ -105,19 +104,10 @@ class ElasticTransform(GeometricOp):
 def _smooth_columns(field: NDArray[Any], sigma: float, radius: int) -> NDArray[Any]:
     if not (sigma and radius):
         return field
-    rows, weights = len(field), _bell(sigma, radius)
+    rows, weights = len(field), gaussian(sigma, radius)
     padded = np.ascontiguousarray(np.pad(field, ((radius, radius), (0, 0)), "reflect"))
     firsts, counts = np.arange(rows, dtype=np.int32), np.full(rows, len(weights), np.int32)
     out = np.empty(field.shape)
     blend = kernels.resize.float_blender(out.dtype)
     blend(padded[None], firsts, counts, np.tile(weights, (rows, 1)), out[None])
     return out
-
-
-@cache
-def _bell(sigma: float, radius: int) -> list[float]:
-    """Return Gaussian weights from -`radius` to `radius`."""
-    places = (min(abs(n) / sigma, 40) for n in range(-radius, radius + 1))
-    weights = [portable.exp(-place * place / 2) for place in places]
-    total = math.fsum(weights)
-    return [weight / total for weight in weights]

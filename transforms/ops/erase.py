@@ -1,4 +1,4 @@
-"""Blanking out rectangles. An op draws its patches, and the base paints them."""
+"""Blanking out rectangles."""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +9,19 @@ import numpy as np
 
 from pixelmill.transforms import portable
 from pixelmill.transforms.bases.image import ImageOp, drawn
-from pixelmill.transforms.devices.plans import Patch as Patch
+from pixelmill.transforms.devices.plans import Patch
 from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register
-from pixelmill.transforms.params import Count, Fill, Interval, Positive, PositiveInt, Probability
+from pixelmill.transforms.params import (
+    Count,
+    Fill,
+    Interval,
+    NonNegative,
+    Positive,
+    PositiveInt,
+    Probability,
+)
 from pixelmill.transforms.pixels.levels import cast
 from pixelmill.transforms.rng import NO_DRAWS, Rng
 from pixelmill.transforms.spec import Layout, Spec
@@ -21,13 +29,13 @@ from pixelmill.transforms.view import View, fill_values
 
 
 class ErasingOp(ImageOp):
-    """An op that overwrites rectangles. Write `patches`."""
+    """An op that overwrites rectangles. Write `_patches`."""
 
     _dtypes = ()
     _needs_white = False
-    _drawing_method = "patches"
+    _drawing_method = "_patches"
 
-    def patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+    def _patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
         """Return the patches for an image of this size."""
         raise NotImplementedError
 
@@ -47,7 +55,8 @@ class ErasingOp(ImageOp):
 
     def _change(self, view: View, rng: Rng) -> None:
         fill_values(self._fill, view.dtype, view.channels)
-        samples = [self.patches(view.height, view.width, view.channels, one) for one in rng.each()]
+        size = view.height, view.width, view.channels
+        samples = [self._patches(*size, one) for one in rng._each()]
         if not any(samples):
             return
         samples = [
@@ -84,10 +93,10 @@ class Erase(ErasingOp):
     def output_spec(self, spec: Spec) -> Spec:
         spec = super().output_spec(spec)
         if spec.height and spec.width:
-            self.patches(spec.height, spec.width, 1, NO_DRAWS)  # it may refuse this size
+            self._patches(spec.height, spec.width, 1, NO_DRAWS)  # it may refuse this size
         return spec
 
-    def patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+    def _patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
         if self.top >= height or self.left >= width:
             raise SpecError(
                 f"top {self.top} and left {self.left} must lie inside the {height} x {width} image"
@@ -117,7 +126,7 @@ class CutOut(ErasingOp):
     def _bare_layout(self) -> Layout:
         return "HWC" if self.is_hwc else "CHW"
 
-    def patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+    def _patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
         patches = []
         for _ in range(self.num_patches):
             y, x = (rng.integers(side) - self.length // 2 for side in (height, width))
@@ -133,14 +142,14 @@ class RandomErasing(ErasingOp):
 
     `scale` is the range of its share of the area, and `ratio` of its height over its width. If
     none fits in `max_attempts` tries, the image is left alone. `value` is one number, one for each
-    channel, or "random" for standard normal noise, which suits normalised images. `is_hwc` is
-    as for `CutOut`.
+    channel, or "random" or None for standard normal noise, which suits normalised images.
+    `is_hwc` is as for `CutOut`.
     """
 
     p: Probability = 0.5
     scale: Interval[Probability] = (0.02, 0.33)
     ratio: Interval[Positive] = (0.3, 3.3)
-    value: Fill | Literal["random"] = 0.0
+    value: Fill | Literal["random"] | None = 0.0
     _: KW_ONLY
     max_attempts: PositiveInt = 10
     is_hwc: bool = True
@@ -151,9 +160,9 @@ class RandomErasing(ErasingOp):
 
     @property
     def _fill(self) -> float | Sequence[float]:
-        return 0 if isinstance(self.value, str) else self.value
+        return 0 if self.value is None or isinstance(self.value, str) else self.value
 
-    def patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+    def _patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
         if rng.random() >= self.p:
             return []
         low, high = map(portable.log, self.ratio)
@@ -163,7 +172,46 @@ class RandomErasing(ErasingOp):
             down, across = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
             if down < height and across < width:
                 top, left = rng.integers(height - down + 1), rng.integers(width - across + 1)
-                noisy = self.value == "random"
+                noisy = self.value in ("random", None)
                 values = rng.standard_normal((down, across, channels)) if noisy else self.value
                 return [Patch(top, left, down, across, values)]
         return []
+
+
+@register("CoarseDropout")
+class CoarseDropout(ErasingOp):
+    """Set some rectangles, each wholly inside the image, to `fill`.
+
+    Their `count`, `height` and `width` are drawn from these ranges. The sides are shares of the
+    image's, or with `unit="pixel"` numbers of pixels.
+    """
+
+    count: Interval[Count] = (1, 2)
+    height: Interval[NonNegative] = (0.1, 0.2)
+    width: Interval[NonNegative] = (0.1, 0.2)
+    _: KW_ONLY
+    unit: Literal["pixel", "share"] = "share"
+    fill: Fill = 0
+
+    def validate(self) -> None:
+        for key, limits in (("height", self.height), ("width", self.width)):
+            if self.unit == "share" and limits[1] > 1:
+                self._refuse(key, "shares of at most 1, unless unit='pixel'")
+
+    @property
+    def _fill(self) -> float | Sequence[float]:
+        return self.fill
+
+    def _patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
+        patches = []
+        for _ in range(rng.integers(self.count[0], self.count[1] + 1)):
+            down, across = self._side(self.height, height, rng), self._side(self.width, width, rng)
+            top, left = rng.integers(height - down + 1), rng.integers(width - across + 1)
+            patches.append(Patch(top, left, down, across, self.fill))
+        return patches
+
+    def _side(self, limits: Sequence[float], whole: int, rng: Rng) -> int:
+        if self.unit == "share":
+            return int(whole * drawn(limits, rng))
+        low, high = (min(int(limit), whole) for limit in limits)
+        return int(rng.integers(low, high + 1))

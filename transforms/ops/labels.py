@@ -36,7 +36,7 @@ class OneHot(ColumnOp):
         shape = None if spec.shape is None else (*spec.shape, self.num_classes)
         return Spec(shape, "float64" if self.smoothing_rate else spec.dtype)
 
-    def compute(self, *arrays: Array) -> Array:
+    def _compute(self, *arrays: Array) -> Array:
         hot = one_hot(arrays[0], self.num_classes, arrays[0].dtype)
         rate = self.smoothing_rate
         return hot * (1 - rate) + rate / self.num_classes if rate else hot
@@ -74,7 +74,7 @@ class ExtractFeatures(ColumnOp):
     pair. A lone string counts as a list of one.
     """
 
-    suffixes = ("weights",)
+    _suffixes = ("weights",)
 
     def output_spec(self, spec: Spec) -> Any:
         shape = spec.shape
@@ -85,7 +85,7 @@ class ExtractFeatures(ColumnOp):
         count = None if shape is None else 1 if shape in ((), (0,)) else shape[0]
         return Spec((count,), "int32"), Spec((count,), "float32")
 
-    def compute(self, *arrays: Array) -> tuple[Array, Array]:
+    def _compute(self, *arrays: Array) -> tuple[Array, Array]:
         features = [_feature(text) for text in arrays[0].flat] or [(0, 0)]
         labels, weights = zip(*features, strict=True)
         return np.array(labels, np.int32), np.array(weights, np.float32)

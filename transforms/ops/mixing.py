@@ -35,16 +35,16 @@ class Mix(NamedTuple):
 
 @dataclass(frozen=True)
 class Mixing(BatchOp):
-    """What MixUp and CutMix share. They differ only in `draw`."""
+    """What MixUp and CutMix share. They differ only in `_draw`."""
 
     _: KW_ONLY
     alpha: Positive = 1.0
     num_classes: PositiveInt | None = None
     labels_getter: str = "default"
 
-    _drawing_method = "draw"
+    _drawing_method = "_draw"
 
-    def draw(self, height: int, width: int, rng: Rng) -> Mix:
+    def _draw(self, height: int, width: int, rng: Rng) -> Mix:
         """Return the mix for a batch of images of this size."""
         raise NotImplementedError
 
@@ -107,7 +107,7 @@ class Mixing(BatchOp):
         Schema(dict.fromkeys(sample.columns, UNKNOWN), sample.roles).refuse_annotations("mixes")
         shares = self._shares(sample)
         views = [sample.view(name, self._layout) for name in self._images(sample)]
-        mix = self.draw(views[0].height, views[0].width, rng)
+        mix = self._draw(views[0].height, views[0].width, rng)
         if mix.box and len({(view.height, view.width) for view in views}) > 1:
             raise SpecError("pastes one box into all the images of a sample; give them one size")
         for view in views:
@@ -130,7 +130,7 @@ class MixUp(Mixing):
     that are class numbers need `num_classes`. Images keep their dtype: whole numbers are rounded.
     """
 
-    def draw(self, height: int, width: int, rng: Rng) -> Mix:
+    def _draw(self, height: int, width: int, rng: Rng) -> Mix:
         return Mix(rng.beta(self.alpha, self.alpha))
 
 
@@ -146,7 +146,7 @@ class CutMix(Mixing):
     is_hwc: bool = True
     p: Probability = 1.0
 
-    def draw(self, height: int, width: int, rng: Rng) -> Mix:
+    def _draw(self, height: int, width: int, rng: Rng) -> Mix:
         if self.p < 1 and rng.random() >= self.p:
             return Mix(1.0, (0, 0, 0, 0))
         reach = math.sqrt(1 - rng.beta(self.alpha, self.alpha)) / 2

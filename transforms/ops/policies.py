@@ -6,14 +6,14 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
-from pixelmill.transforms.bases.policy import Drawn, Policy
 from pixelmill.transforms.moves import WarpInterpolation
 from pixelmill.transforms.operation import register
+from pixelmill.transforms.ops.policy_steps import Drawn, Policy
+from pixelmill.transforms.ops.subpolicies import SUBPOLICIES
 from pixelmill.transforms.params import Between, Count, Fill, Positive, PositiveInt
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
-from pixelmill.transforms.subpolicies import SUBPOLICIES
 
 Bins = Annotated[int, Between(2)]
 Spans = Mapping[str, tuple[float, float] | None]
@@ -86,7 +86,7 @@ class AutoAugment(_Binned):
     interpolation: WarpInterpolation = "nearest"
     fill: Fill | None = None
 
-    def draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
+    def _draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
         return [
             self._pick(kind, level, 10, (height, width), rng)
             for kind, chance, level in rng.choice(SUBPOLICIES[self.policy])
@@ -111,7 +111,7 @@ class RandAugment(_Binned):
         if self.magnitude >= self.num_magnitude_bins:
             self._refuse("magnitude", f"below num_magnitude_bins, {self.num_magnitude_bins}")
 
-    def draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
+    def _draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
         level, bins, size = self.magnitude, self.num_magnitude_bins, (height, width)
         return [
             self._pick(rng.choice(self._kinds), level, bins, size, rng) for _ in range(self.num_ops)
@@ -129,7 +129,7 @@ class TrivialAugmentWide(_Binned):
     _space = _spans(0.99, 32, 135, 0.99, (8, 2))
     _relative = False
 
-    def draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
+    def _draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
         bins = self.num_magnitude_bins
         return [self._pick(rng.choice(self._kinds), rng.integers(bins), bins, (height, width), rng)]
 
@@ -152,7 +152,7 @@ class AugMix(_Binned):
 
     _space = _spans(0.3, 1 / 3, 30, 0.9, (4, 0))
 
-    def draw(self, height: int, width: int, rng: Rng) -> tuple[float, list[tuple[float, Any]]]:
+    def _draw(self, height: int, width: int, rng: Rng) -> tuple[float, list[tuple[float, Any]]]:
         """Return the image's own weight, and each copy's weight and steps."""
 
         def chain() -> list[Drawn]:
@@ -184,7 +184,7 @@ class AugMix(_Binned):
     def _run(self, sample: Sample, rng: Rng) -> None:
         for name in sample.subjects():
             view = self._view(sample, name)
-            own, copies = self.draw(view.height, view.width, rng.twin())
+            own, copies = self._draw(view.height, view.width, rng._twin())
             mixed = view.pixels() * np.float32(own)
             for weight, steps in copies:
                 copy = Sample({"image": view.fork()})

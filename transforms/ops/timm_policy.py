@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from pixelmill.transforms.bases.image import ImageOp, ToneOp
-from pixelmill.transforms.bases.policy import Drawn, Policy, unchecked
 from pixelmill.transforms.moves import WarpInterpolation
 from pixelmill.transforms.operation import Operation, register
+from pixelmill.transforms.ops.policy_steps import Drawn, Policy, unchecked
 from pixelmill.transforms.params import Fill
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array
@@ -120,7 +120,7 @@ class TimmRandAugment(Policy):
         """Whether the steps have weights, in which case none is drawn twice."""
         return self._settings.t in ("3aw", "weights")
 
-    def draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
+    def _draw(self, height: int, width: int, rng: Rng) -> list[Drawn]:
         settings, steps = self._settings, []
         weights = dict(_SETS[settings.t])
         for _ in range(int(settings.n)):

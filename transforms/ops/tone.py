@@ -7,12 +7,18 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from pixelmill.transforms.bases.blending import Blending, blend
-from pixelmill.transforms.bases.image import FLOATS, Sometimes, ToneOp
+from pixelmill.transforms.bases.image import FLOATS, Sometimes, ToneOp, drawn
 from pixelmill.transforms.bases.value import QuickValueOp
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Arithmetic
 from pixelmill.transforms.operation import register
-from pixelmill.transforms.params import Between, Interval, NonNegative, Probability
+from pixelmill.transforms.params import (
+    Between,
+    Interval,
+    NonNegative,
+    Positive,
+    Probability,
+)
 from pixelmill.transforms.pixels.levels import WAIVER, as_floats, clipped, white, white_in
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.spec import Spec
@@ -191,3 +197,27 @@ class RandomLighting(ToneOp):
     def apply(self, image: Array, rng: Rng) -> Array:
         cast = sum(rng.normal(0, self.alpha) * size * np.array(axis) for size, axis in _LIGHTS)
         return clipped(image + cast * white(image.dtype), image)
+
+
+@register("RandomBrightnessContrast")
+class RandomBrightnessContrast(ToneOp):
+    """Compute `x * (1 + contrast) + brightness`, with white as 1. Each is drawn from its range."""
+
+    brightness: Interval[float] = (-0.2, 0.2)
+    contrast: Interval[float] = (-0.2, 0.2)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        gain, bias = 1 + drawn(self.contrast, rng), drawn(self.brightness, rng)
+        return clipped(as_floats(image) * gain + bias * white(image.dtype), image)
+
+
+@register("RandomGamma")
+class RandomGamma(ToneOp):
+    """Compute `x ** gamma`, with white as 1, for a `gamma` drawn from its range."""
+
+    gamma: Interval[Positive] = (0.8, 1.2)
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        top = white(image.dtype)
+        shares = np.maximum(image, 0) * (1 / top)
+        return clipped(shares ** drawn(self.gamma, rng) * top, image)

@@ -1,4 +1,4 @@
-"""Keypoints that come as a plain list, and belong to no instance."""
+"""Albumentations' keypoints, a plain list that belongs to no instance. The op is not exported."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,6 @@ from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spatial import annotations, coordinates
-from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array
 
 _POINTS = "keypoints"
@@ -44,15 +43,8 @@ class WithPointList(Container):
         super().validate()
 
     @property
-    def is_random(self) -> bool:
-        return self.transform.is_random
-
-    @property
     def _lazy(self) -> bool:  # type: ignore[override]
         return all(step.op._lazy for step in self._runners[0]._steps)
-
-    def output_spec(self, spec: Spec) -> Spec:
-        return self._infer_columns(Schema.of(spec)).columns["image"]
 
     def _infer_columns(self, schema: Schema) -> Schema:
         points = schema.columns.get(_POINTS)

@@ -45,13 +45,13 @@ def _slant(slope: float) -> float:
 
 
 class Policy(Photometric):
-    """An op that is a drawn list of ordinary ops. Write `draw`."""
+    """An op that is a drawn list of ordinary ops. Write `_draw`."""
 
     fill: Fill | None
 
     _dtypes = BYTES
     _channels = (1, 3)
-    _drawing_method = "draw"
+    _drawing_method = "_draw"
     _makers: ClassVar[dict[str, Callable[[Any], Operation]]] = {
         "ShearX": lambda by: unchecked(Affine, degrees=0, shear=(_slant(by), 0), center=_CORNER),
         "ShearY": lambda by: unchecked(Affine, degrees=0, shear=(0, _slant(by)), center=_CORNER),
@@ -69,7 +69,7 @@ class Policy(Photometric):
         "Invert": lambda _: Invert(),
     }
 
-    def draw(self, height: int, width: int, rng: Rng) -> Any:
+    def _draw(self, height: int, width: int, rng: Rng) -> Any:
         """Return the steps for an image of this size."""
         raise NotImplementedError
 
@@ -84,7 +84,7 @@ class Policy(Photometric):
 
     def _run(self, sample: Sample, rng: Rng) -> None:
         view, *_ = [self._view(sample, name) for name in sample.subjects()]
-        self._follow(self.draw(view.height, view.width, rng), sample)
+        self._follow(self._draw(view.height, view.width, rng), sample)
 
     def _follow(self, steps: Iterable[Any], sample: Sample) -> None:
         for step in steps:

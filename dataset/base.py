@@ -139,9 +139,12 @@ class Dataset(Config):
         """Follow these samples with those of other datasets that have the same columns."""
         return self._then("concat", _flat(others))
 
-    def zip(self, *others: "Dataset | Sequence[Dataset]") -> "Dataset":
-        """Add the columns of other datasets of the same length. `index` and `path` stay ours."""
-        return self._then("zip", _flat(others))
+    def zip(self, *others: "Dataset | Sequence[Dataset]", shortest: bool = False) -> "Dataset":
+        """Add the columns of other datasets. `index` and `path` stay ours.
+
+        The lengths must be equal, unless `shortest` ends the result with the shortest.
+        """
+        return self._then("zip", _flat(others), shortest)
 
     def select(self, *columns: str | Sequence[str]) -> "Dataset":
         """Keep only the named columns, in that order."""

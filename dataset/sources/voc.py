@@ -44,14 +44,13 @@ _PASCAL = (
     *("cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
     *("train", "tvmonitor"),
 )
-_ROLES = USUAL_ROLES.declare({"difficult": "instance"})
 
 
 class _Annotations(Instances):
-    def __init__(self, root: str, stored: bool) -> None:
+    def __init__(self, root: str, stored: bool, flags: list[str]) -> None:
         super().__init__(root, stored)
-        self.roles, self.masks = _ROLES, PackedText()
-        self.places, self.difficult = PackedText(), list[bool]()
+        self.masks, self.places = PackedText(), PackedText()
+        self.flags: dict[str, list[bool]] = {tag: [] for tag in flags}
 
     def read(self, row: int, path: str, origin: int) -> tuple[int, int]:
         """Add one file's objects, and return the height and width that it declares."""
@@ -66,7 +65,8 @@ class _Annotations(Instances):
                     raise MalformedError(f"the name {brief(name)} is not among the classes.{near}")
                 tags = ("xmin", "ymin", "xmax", "ymax")
                 x0, y0, x1, y1 = (to_number(_text(item, f"bndbox/{tag}"), tag) for tag in tags)
-                self.difficult.append(to_flag(_text(item, "difficult"), "difficult"))
+                for tag, flag in [(tag, to_flag(_text(item, tag), tag)) for tag in self.flags]:
+                    self.flags[tag].append(flag)
                 self.add_instance(row, self.numbers[name], (x0 - origin, y0 - origin, x1, y1))
                 self.places.append(place)
         except DataError as error:
@@ -115,7 +115,8 @@ class Voc(Source[_Annotations]):
     split has one for every image. `split` names a list in ImageSets/Main or, failing that or with
     `masks=True`, in ImageSets/Segmentation. Label 0 is the background, as in the masks; then come
     Pascal's twenty classes or, if there are others, all the files' names sorted. `classes` sets
-    another order.
+    another order, and `numbering="split"` numbers only the split's own names, sorted, from 0.
+    `truncated` adds that flag as a column.
 
     The files count pixels from 1, so `xmin` and `ymin` lose 1, unless `origin` is 0. `frame` and
     `overshoot` are as for `Coco`.
@@ -125,25 +126,42 @@ class Voc(Source[_Annotations]):
     split: str = Split()  # type: ignore[assignment]
     _: KW_ONLY
     classes: ClassNames = Classes()  # type: ignore[assignment]
+    numbering: Literal["dataset", "split"] = "dataset"
+    truncated: bool = False
     masks: bool | None = None
     origin: Literal[0, 1] = 1
     frame: Literal["auto", "stored"] = "auto"
     overshoot: NonNegative = 0.25
 
     @property
+    def _flags(self) -> list[str]:
+        return ["difficult", "truncated"] if self.truncated else ["difficult"]
+
+    @property
     def _schema(self) -> Schema:
-        columns = instance_columns(difficult=FLAGS, **({"mask": ENCODED} if self.masks else {}))
-        return Schema(columns, _ROLES, partial=self.masks is None)
+        others = dict.fromkeys(self._flags, FLAGS) | ({"mask": ENCODED} if self.masks else {})
+        roles = USUAL_ROLES.declare(dict.fromkeys(self._flags, "instance"))
+        return Schema(instance_columns(**others), roles, partial=self.masks is None)
 
     def _scan(self) -> _Annotations:
         root, listing = self._locate()
-        index = _Annotations(root, self.frame == "stored")
+        index = _Annotations(root, self.frame == "stored", self._flags)
+        index.roles = self._schema.roles
         folder = os.path.join(root, "Annotations")
         files = list(Lister(self.name, [".xml"]).walk(folder)) if os.path.isdir(folder) else []
-        index.numbers = number_classes(vars(self)["classes"] or _class_names(files, folder))
         images, xml, masks = Finder(), Finder([".xml"]), []
-        for line, text in read_lines(listing):
-            stem = os.path.splitext(to_path(text))[0] if is_image(text) else to_path(text)
+        stems = {
+            line: os.path.splitext(to_path(text))[0] if is_image(text) else to_path(text)
+            for line, text in read_lines(listing)
+        }
+        if not (classes := vars(self)["classes"]) and self.numbering == "split":
+            own = [xml.find(os.path.join(folder, stem)) for stem in stems.values()]
+            classes = _names_in([path for path in own if path], folder)
+        elif not classes:
+            names = [name for name in _names_in(files, folder) if name != "background"]
+            classes = _PASCAL if set(names) <= set(_PASCAL) else ["background", *names]
+        index.numbers = number_classes(classes)
+        for line, stem in stems.items():
             image = images.find(name := os.path.join(root, "JPEGImages", stem))
             row, size = index.add(index.relative(image or f"{name}.jpg")), (0, 0)
             masks.append(images.find(os.path.join(root, "SegmentationClass", stem)))
@@ -158,7 +176,7 @@ class Voc(Source[_Annotations]):
             raise DataError("it lists nothing in Annotations or SegmentationClass", path=listing)
         if self.masks or (self.masks is None and all(masks)):
             index.masks = PackedText(path or "" for path in masks)
-        index.extras["difficult"] = np.array(index.difficult, bool)
+        index.extras = {tag: np.array(flags, bool) for tag, flags in index.flags.items()}
         index.pack(self.overshoot, index.places.__getitem__)
         return index
 
@@ -182,14 +200,14 @@ class Voc(Source[_Annotations]):
         )
 
 
-def _class_names(files: list[str], folder: str) -> list[str]:
-    """Return the classes of all the splits, so that they agree on the labels."""
+def _names_in(files: list[str], folder: str) -> list[str]:
+    """Return the names of the objects in these files, sorted."""
     names: set[str] = set()
     for path in files:
         try:
             names.update(to_name(_text(item, "name")) for item in _parse(path).findall("object"))
         except DataError:
             continue  # it is reported with its sample
-    ordered = sorted(names - {"", "background"})
+    ordered = sorted(names - {""})
     refuse_lookalikes(ordered, folder)
-    return list(_PASCAL) if set(ordered) <= set(_PASCAL) else ["background", *ordered]
+    return ordered

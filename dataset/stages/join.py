@@ -36,7 +36,8 @@ class Join(Stage):
         self._schema  # noqa: B018 (a chain that cannot work fails here)
 
     def __repr__(self) -> str:
-        return f"{self.data!r}.{self.name}({', '.join(map(repr, self.others))})"
+        options = [f"{k}={v}" for k, v in self._parameters().items() if v and k != "others"]
+        return f"{self.data!r}.{self.name}({', '.join([*map(repr, self.others), *options])})"
 
     @property
     def _parents(self) -> tuple[Dataset, ...]:
@@ -93,13 +94,15 @@ class Concat(Join):
 class Zip(Join):
     """See `Dataset.zip`."""
 
+    shortest: bool = False
+
     def __len__(self) -> int:
         lengths = [len(parent) for parent in self._parents]
-        if len(set(lengths)) > 1:
+        if len(set(lengths)) > 1 and not self.shortest:
             raise ParameterError(
-                f"zip: the lengths differ: {lengths}. Even them with limit({min(lengths)})."
+                f"zip: the lengths differ: {lengths}. To end at {min(lengths)}, pass shortest=True."
             )
-        return lengths[0]
+        return min(lengths)
 
     @cached_property
     def _grain(self) -> int:

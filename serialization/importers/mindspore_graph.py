@@ -6,7 +6,6 @@ from typing import Any
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.dataset.stages.order import reshuffler
-from pixelmill.dataset.variants import ZipShortest
 from pixelmill.serialization.importers.assembly import assemble, warn
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.serialization.importers.mindspore_ops import Chain
@@ -128,5 +127,5 @@ _STAGES: dict[str, Callable[..., ds.Dataset]] = {
     "Shuffle": _shuffle,
     "Skip": lambda node, data: data.skip(node["count"]) if node["count"] else data,
     "Take": _take,
-    "Zip": lambda node, data, *others: ZipShortest(data, others) if others else data,
+    "Zip": lambda node, data, *others: data.zip(others, shortest=True) if others else data,
 }

@@ -5,7 +5,6 @@ from typing import Any
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
-from pixelmill.dataset.variants import VocObjects
 from pixelmill.serialization.importers.assembly import warn
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.errors import FormatError, brief
@@ -108,9 +107,15 @@ def _detection(node: Entry, source: ds.Dataset, **numbers: str) -> ds.Dataset:
 
 
 def _voc(node: Entry) -> ds.Dataset:
-    classes = node["class_indexing"] or None
-    source = VocObjects(
-        node["dataset_dir"], node["usage"], classes=classes, masks=False, origin=0, frame="stored"
+    source = ds.Voc(
+        node["dataset_dir"],
+        node["usage"],
+        classes=node["class_indexing"] or None,
+        numbering="split",
+        truncated=True,
+        masks=False,
+        origin=0,
+        frame="stored",
     )
     return _detection(node, source, label="labels", difficult="difficult", truncate="truncated")
 

@@ -34,6 +34,7 @@ def column(data, name="n", epoch=0):
         (TEN.take(2).repeat(2, each=True), [0, 0, 1, 1]),
         (TEN.skip(8).concat(TEN.take(0), TEN.take(1)), [8, 9, 0]),
         (TEN.rename(n="m").zip(TEN.subset(range(9, -1, -1))).take(2), [9, 8]),
+        (TEN.zip(TEN.rename(n="m").take(3), shortest=True), [0, 1, 2]),
         (LABELLED.select("label").rename({"label": "n"}).skip(98), [5, 5]),
         (TEN.shard(1, 4), [1, 5, 9]),
         (TEN.shard(3, 4), [3, 7, 1]),

@@ -115,6 +115,10 @@ _SHOWN_ITEMS = 4
 Late = Annotated[_T, LATE]
 Count = Annotated[int, Between(0)]
 PositiveInt = Annotated[int, Between(1)]
+# These have an upper bound so that no file can make an op run, or allocate, without end.
+MOST_STEPS = 100
+Repeats = Annotated[int, Between(1, 10_000)]
+ClassCount = Annotated[int, Between(1, 10_000_000)]
 Positive = Annotated[float, Between(0, strict=True)]
 NonNegative = Annotated[float, Between(0)]
 Probability = Annotated[float, Between(0, 1)]

@@ -26,7 +26,7 @@ class Pipeline(Operation):
     `mask_fill` is what masks are padded with, and `flip_pairs` lists the keypoints that change
     places in a mirror image; all three hold for the rest of the sample's way.
     `check_ranges=False` waives the checks on value ranges, such as dividing by 255 twice.
-    A geometric op refuses to make an image of more than 175 million pixels, or `max_pixels`.
+    An op refuses to make an image of more than 175 million pixels, or `max_pixels`.
     `transforms` is torchvision's name for `ops`.
     """
 

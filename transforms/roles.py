@@ -1,5 +1,6 @@
 """What each column of a sample means to an op."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
@@ -114,6 +115,14 @@ class Roles:
     def named(self, columns: Collection[str], *roles: str) -> list[str]:
         """Return those of `columns` that have one of `roles`."""
         return [name for name in columns if self.of.get(name) in roles]
+
+    def check_growth(self, shape: Sequence[int | None], before: int) -> None:
+        """Refuse to turn `before` values into more than the largest RGBA image holds."""
+        if math.prod(size or 0 for size in shape) > max(before, 4 * self.max_pixels):
+            raise SpecError(
+                f"would make an array of shape {tuple(shape)}, beyond the limit of "
+                f"{self.max_pixels:,} pixels of four values. Raise Pipeline(max_pixels=)."
+            )
 
     def declare(self, roles: Mapping[str, str]) -> "Roles":
         """Return these roles with more."""

@@ -94,6 +94,7 @@ class ColumnOp(Operation):
             skip = sample.count is not None
             kinds = zip(arrays, layouts, strict=True)
             specs = self._accept(*((a.shape[skip:], a.dtype, layout) for a, layout in kinds))
+            sample.roles.check_growth(specs[0].shape or (), arrays[0].size)
             results = self._compute_for(sample, arrays)
             results = map(_column, results if self._suffixes else [results], specs)
             sample.roles = self._place(sample.columns, sample.roles, names, list(results))

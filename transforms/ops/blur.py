@@ -20,7 +20,7 @@ from pixelmill.transforms.view import Array
 # Medians are found for this many values at once, which fit in the nearest cache.
 _RUN = 4096
 _ODD = Rule(lambda size: size % 2 == 1, "that is odd")
-Odd = Annotated[int, Between(1), _ODD]
+Odd = Annotated[int, Between(1, 9999), _ODD]
 SmallOdd = Annotated[int, Between(1, 255), _ODD]
 
 

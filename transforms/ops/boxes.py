@@ -13,8 +13,8 @@ from pixelmill.transforms.params import (
     Between,
     NonNegative,
     Positive,
-    PositiveInt,
     Probability,
+    Repeats,
     Some,
 )
 from pixelmill.transforms.rng import Rng
@@ -159,7 +159,7 @@ class RandomIoUCrop(GeometricOp):
     min_aspect_ratio: Positive = 0.5
     max_aspect_ratio: Positive = 2.0
     sampler_options: Some[NonNegative] | None = None
-    trials: PositiveInt = 40
+    trials: Repeats = 40
 
     _drawing_method = "_run"
     _lazy = False

@@ -4,18 +4,28 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, combinations
-from typing import Any
+from typing import Annotated, Any
 
 from pixelmill.transforms.bases.choice import ChoiceOp, Container, on_behalf
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation, register
-from pixelmill.transforms.params import NonNegative, PositiveInt, Probability, Some
+from pixelmill.transforms.params import (
+    MOST_STEPS,
+    NonNegative,
+    PositiveInt,
+    Probability,
+    Rule,
+    Some,
+)
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.sample import Sample, is_pillow
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View
+
+# Checking the orders that these can run in takes the square of their number.
+_FEW = Rule(lambda steps: len(steps) <= MOST_STEPS, f"and at most {MOST_STEPS}")
 
 
 @register("RandomApply")
@@ -55,7 +65,7 @@ class RandomChoice(ChoiceOp):
 class RandomOrder(ChoiceOp):
     """Run all of `transforms`, in a random order."""
 
-    transforms: Some[Operation]
+    transforms: Annotated[Some[Operation], _FEW]
 
     def _choose(self, rng: Rng) -> Iterable[int]:
         return map(int, rng.permutation(len(self.transforms)))
@@ -68,7 +78,7 @@ class RandomOrder(ChoiceOp):
 class UniformAugment(ChoiceOp):
     """Pick `num_ops` different ops of `transforms`, and run each of those half the time."""
 
-    transforms: Some[Operation]
+    transforms: Annotated[Some[Operation], _FEW]
     num_ops: PositiveInt = 2
 
     def validate(self) -> None:
@@ -89,7 +99,7 @@ class UniformAugment(ChoiceOp):
 class RandomSelectSubpolicy(ChoiceOp):
     """Pick one list from `policy`, and run each `(op, p)` in it with probability `p`."""
 
-    policy: Some[Some[tuple[Operation, Probability]]]
+    policy: Some[Annotated[Some[tuple[Operation, Probability]], _FEW]]
 
     @cached_property
     def _chances(self) -> list[dict[int, float]]:

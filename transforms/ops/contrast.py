@@ -16,16 +16,17 @@ from pixelmill.transforms.params import (
     Between,
     Count,
     Interval,
+    Length,
     NonNegative,
     Pair,
     Positive,
     Probability,
-    Size,
 )
 from pixelmill.transforms.pixels.levels import clipped, grey, white
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array, View
 
+_Tiles = Annotated[int, Between(1, 256)]
 Curve = Callable[[Array], Array]
 Percent = Annotated[float, Between(0, 100)]
 
@@ -174,7 +175,7 @@ class CLAHE(ImageOp):
     _channels = (1, 3)
 
     clip_limit: Positive | Interval[Positive] = 4.0
-    tile_grid_size: Size = (8, 8)
+    tile_grid_size: _Tiles | Annotated[Sequence[_Tiles], Length((1, 2))] = (8, 8)
 
     @property
     def is_random(self) -> bool:

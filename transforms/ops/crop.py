@@ -29,6 +29,7 @@ from pixelmill.transforms.params import (
     Pair,
     Positive,
     PositiveInt,
+    Repeats,
     Size,
 )
 from pixelmill.transforms.rng import Rng
@@ -160,7 +161,7 @@ class RandomResizedCrop(SizedCrop, Resizing):
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
     _: KW_ONLY
-    max_attempts: PositiveInt = 10
+    max_attempts: Repeats = 10
     pass_order: PassOrder = "auto"
     arithmetic: Arithmetic = "pillow"
 

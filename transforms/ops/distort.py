@@ -13,11 +13,12 @@ from pixelmill.transforms.moves import Arithmetic, BorderMode, Displace, Move, W
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.blur import gaussian
 from pixelmill.transforms.ops.warp import Warping
-from pixelmill.transforms.params import Fill, Length, NonNegative, Pair, Probability, Rule
+from pixelmill.transforms.params import Between, Fill, Length, Pair, Probability, Rule
 from pixelmill.transforms.pixels import matrices
 from pixelmill.transforms.pixels.matrices import Point
 from pixelmill.transforms.rng import Rng
 
+_Sigma = Annotated[float, Between(0, 1000)]
 _Corners = Annotated[
     Sequence[Pair[float]], Length((4,)), Rule(matrices.spans_plane, "with no three on one line")
 ]
@@ -81,7 +82,7 @@ class ElasticTransform(GeometricOp):
     """
 
     alpha: float | Annotated[Sequence[float], Length((1, 2))] = 50.0
-    sigma: NonNegative | Annotated[Sequence[NonNegative], Length((1, 2))] = 5.0
+    sigma: _Sigma | Annotated[Sequence[_Sigma], Length((1, 2))] = 5.0
     interpolation: WarpInterpolation = "bilinear"
     fill: Fill | None = 0
 

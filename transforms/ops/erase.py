@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import (
+    Between,
     Count,
     Fill,
     Interval,
@@ -21,6 +22,7 @@ from pixelmill.transforms.params import (
     Positive,
     PositiveInt,
     Probability,
+    Repeats,
 )
 from pixelmill.transforms.pixels.levels import cast
 from pixelmill.transforms.rng import NO_DRAWS, Rng
@@ -113,7 +115,7 @@ class CutOut(ErasingOp):
     """
 
     length: PositiveInt
-    num_patches: PositiveInt = 1
+    num_patches: Repeats = 1
     is_hwc: bool = True
     _: KW_ONLY
     fill: Fill = 0
@@ -151,7 +153,7 @@ class RandomErasing(ErasingOp):
     ratio: Interval[Positive] = (0.3, 3.3)
     value: Fill | Literal["random"] | None = 0.0
     _: KW_ONLY
-    max_attempts: PositiveInt = 10
+    max_attempts: Repeats = 10
     is_hwc: bool = True
 
     @property
@@ -186,7 +188,7 @@ class CoarseDropout(ErasingOp):
     image's, or with `unit="pixel"` numbers of pixels.
     """
 
-    count: Interval[Count] = (1, 2)
+    count: Interval[Annotated[int, Between(0, 10_000)]] = (1, 2)
     height: Interval[NonNegative] = (0.1, 0.2)
     width: Interval[NonNegative] = (0.1, 0.2)
     _: KW_ONLY

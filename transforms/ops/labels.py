@@ -9,7 +9,7 @@ from pixelmill.transforms.bases.columns import ColumnOp
 from pixelmill.transforms.errors import SpecError, brief
 from pixelmill.transforms.fingerprint import fingerprint64
 from pixelmill.transforms.operation import register
-from pixelmill.transforms.params import PositiveInt, Probability
+from pixelmill.transforms.params import ClassCount, Probability
 from pixelmill.transforms.roles import Roles
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import UNKNOWN, Spec
@@ -27,7 +27,7 @@ class OneHot(ColumnOp):
     sample it acts on `label`.
     """
 
-    num_classes: PositiveInt
+    num_classes: ClassCount
     smoothing_rate: Probability = 0.0
 
     def output_spec(self, spec: Spec) -> Spec:

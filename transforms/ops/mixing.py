@@ -12,7 +12,7 @@ from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.labels import one_hot
-from pixelmill.transforms.params import Positive, PositiveInt, Probability
+from pixelmill.transforms.params import ClassCount, Positive, Probability
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample, finish, spec_of
 from pixelmill.transforms.schema import Schema
@@ -39,7 +39,7 @@ class Mixing(BatchOp):
 
     _: KW_ONLY
     alpha: Positive = 1.0
-    num_classes: PositiveInt | None = None
+    num_classes: ClassCount | None = None
     labels_getter: str = "default"
 
     _drawing_method = "_draw"

@@ -1,5 +1,6 @@
 """Cutting an image into several pieces, stacked on a new first axis."""
 
+import math
 from collections.abc import Collection, Sequence
 from typing import Literal
 
@@ -55,6 +56,7 @@ class _Cutting(Operation):
                 for move in moves:
                     piece.move(move)
                 if out is None:
+                    sample.roles.check_growth((len(pieces), *piece.shape), math.prod(view.shape))
                     out = np.empty((len(pieces), *piece.shape), piece.dtype)
                 piece.write(out[number])
             assert out is not None

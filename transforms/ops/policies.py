@@ -10,7 +10,7 @@ from pixelmill.transforms.moves import WarpInterpolation
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.policy_steps import Drawn, Policy
 from pixelmill.transforms.ops.subpolicies import SUBPOLICIES
-from pixelmill.transforms.params import Between, Count, Fill, Positive, PositiveInt
+from pixelmill.transforms.params import MOST_STEPS, Between, Count, Fill, Positive
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
@@ -101,7 +101,7 @@ class RandAugment(_Binned):
     This is torchvision's. For timm's, whose levels are far stronger, see `TimmRandAugment`.
     """
 
-    num_ops: Count = 2
+    num_ops: Annotated[int, Between(0, MOST_STEPS)] = 2
     magnitude: Count = 9
     num_magnitude_bins: Bins = 31
     interpolation: WarpInterpolation = "nearest"
@@ -143,8 +143,8 @@ class AugMix(_Binned):
     """
 
     severity: Annotated[int, Between(1, 10)] = 3
-    mixture_width: PositiveInt = 3
-    chain_depth: int = -1
+    mixture_width: Annotated[int, Between(1, MOST_STEPS)] = 3
+    chain_depth: Annotated[int, Between(-1, MOST_STEPS)] = -1
     alpha: Positive = 1.0
     all_ops: bool = True
     interpolation: WarpInterpolation = "bilinear"

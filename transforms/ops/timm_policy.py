@@ -12,7 +12,7 @@ from pixelmill.transforms.bases.image import ImageOp, ToneOp
 from pixelmill.transforms.moves import WarpInterpolation
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.ops.policy_steps import Drawn, Policy, unchecked
-from pixelmill.transforms.params import Fill
+from pixelmill.transforms.params import MOST_STEPS, Fill
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.view import Array
 
@@ -97,8 +97,8 @@ class TimmRandAugment(Policy):
         settings = self._settings
         if settings.p > 1:
             self._refuse("config", "a string whose p is at most 1")
-        if self._weighted and settings.n > len(_SETS[settings.t]):
-            self._refuse("config", f"a string whose n is at most {len(_SETS[settings.t])}")
+        if settings.n > (most := len(_SETS[settings.t]) if self._weighted else MOST_STEPS):
+            self._refuse("config", f"a string whose n is at most {most}")
 
     @cached_property
     def _settings(self) -> _Settings:

@@ -3,6 +3,7 @@ import signal
 
 import numpy as np
 import pytest
+from project import enter_project, run_example
 from support import assert_same, noise
 
 from pixelmill import dataset as ds
@@ -11,6 +12,7 @@ from pixelmill import transforms as T
 pytestmark = pytest.mark.heavy
 
 
+# Ray's tests all belong here: a second start would look for the first's token in a new home.
 @pytest.fixture(scope="module", autouse=True)
 def _local_ray(tmp_path_factory):
     # Without this file Ray asks the clouds' metadata addresses where it runs, even when usage
@@ -77,3 +79,12 @@ def test_a_worker_that_sees_other_files_is_an_error(folder):
     (folder / "cat" / "05.jpg").unlink()
     with pytest.raises(Exception, match="other samples than the driver"):
         rows.take_all()
+
+
+def test_the_example_writes_every_photo(tmp_path, monkeypatch):
+    import pyarrow.parquet
+
+    enter_project(tmp_path, monkeypatch)
+    run_example("on_ray.py photos small", monkeypatch)
+    indices = pyarrow.parquet.read_table("small", columns=["index"])["index"]
+    assert sorted(indices.to_pylist()) == list(range(12))

@@ -1,7 +1,8 @@
 """The command's arguments and help."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
 
 from pixelmill import __version__
 
@@ -18,13 +19,40 @@ _EXAMPLES = {
 _STATUS = "exit status: 0 success, 1 bad data or a bad pipeline, 2 bad usage"
 
 
-def make_parser() -> argparse.ArgumentParser:
-    """Return the parser. Each option is named after the parameter of its command's function."""
-    parser = argparse.ArgumentParser(
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # A script that abbreviated an option would break when a similar one is added.
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(**options, allow_abbrev=False, formatter_class=layout)
+
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
+def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
+    """Return the `command`, and its options by the names of its function's parameters, or exit."""
+    parser = _make_parser()
+    options, surplus = parser.parse_known_args(arguments)
+    if surplus and surplus[0].startswith("-"):
+        parser.error(f"unknown option {surplus[0]}; --help lists them")
+    if surplus:  # most likely the shell has expanded a pattern
+        advice = ". DATA is one folder or file, or a pattern of .tar files in quotes"
+        parser.error(f"too many arguments, from {surplus[0]} on{advice * ('data' in options)}")
+    if not options.command:
+        parser.exit(2, parser.format_help())
+    return vars(options)
+
+
+def printable(text: object) -> str:
+    """Escape what in a file name or label could break a line or steer the terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def _make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
         prog="pixelmill",
         description="See, check and run image pipelines.",
         epilog="\n  ".join(["examples:", *_EXAMPLES.values()]) + f"\n\n{_STATUS}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"pixelmill {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
@@ -35,7 +63,6 @@ def make_parser() -> argparse.ArgumentParser:
             help=summary,
             description=f"{summary[0].upper()}{summary[1:]}.",
             epilog=f"example:\n  {_EXAMPLES[name]}",
-            formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         for option in shared:
             _SHARED[option](one.add_argument)
@@ -50,14 +77,25 @@ def make_parser() -> argparse.ArgumentParser:
     add("-o", "--output", required=True, metavar="FILE", help="a .png, .jpg or .webp file")
     add("--steps", action="store_true", help="show one sample after each op")
     add("--samples", type=_at_least(1), default=5, metavar="N", help="rows (default: 5)")
-    add("--draws", type=_at_least(1), default=4, metavar="N", help="for each row (default: 4)")
+    add("--draws", type=_at_least(1), default=4, metavar="N", help="draws in each row (default: 4)")
 
     summary = "apply a pipeline, and write arrays or image files"
     add = command("run", summary, "pipeline", "data", "seed", "workers", "force")
     add("-o", "--output", required=True, metavar="DIR", help="gets image.npy, paths.txt and so on")
     formats = ["png", "jpg", "webp"]
-    add("--images", choices=formats, nargs="?", const="png", help="write image files instead")
-    add("--on-error", choices=["raise", "skip"], default="raise", help="at a bad file")
+    add(
+        "--images",
+        choices=formats,
+        nargs="?",
+        const="png",
+        help="write image files instead",
+    )
+    add(
+        "--on-error",
+        choices=["raise", "skip"],
+        default="raise",
+        help="what a bad file does",
+    )
 
     summary = "print the count, classes, sizes, mean and std"
     add = command("stats", summary, "data", "mode", "workers")
@@ -74,12 +112,12 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def _at_least(least: int) -> Callable[[str], int]:
-    def parse(text: str) -> int:
+    def number(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
             raise argparse.ArgumentTypeError(f"needs a whole number from {least}; got {text!r}")
         return int(text)
 
-    return parse
+    return number
 
 
 _SHARED: dict[str, Callable[[Callable[..., object]], object]] = {
@@ -89,12 +127,21 @@ _SHARED: dict[str, Callable[[Callable[..., object]], object]] = {
     "data": lambda add: add(
         "data", metavar="DATA", help="an image or folder, a table, tar shards or a saved dataset"
     ),
-    "seed": lambda add: add("--seed", type=int, default=0, metavar="N", help="for random ops"),
+    "seed": lambda add: add(
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="for random ops",
+    ),
     "workers": lambda add: add(
         "--workers", type=_at_least(0), metavar="N", help="threads (default: one for each core)"
     ),
     "mode": lambda add: add(
-        "--mode", choices=["rgb", "gray", "unchanged"], default="rgb", help="as for Decode"
+        "--mode",
+        choices=["rgb", "gray", "unchanged"],
+        default="rgb",
+        help="how to decode",
     ),
     "force": lambda add: add("--force", action="store_true", help="overwrite existing output"),
 }

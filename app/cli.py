@@ -3,24 +3,23 @@
 import io
 import json
 import os
+import signal
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pixelmill
-from pixelmill.arguments import make_parser
+from pixelmill.arguments import parse, printable
 
 _CLASSES_SHOWN = 20
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    parser = make_parser()
-    options = vars(parser.parse_args(arguments))
-    if not (command := options.pop("command")):
-        parser.print_help(sys.stderr)
-        return 2
+    options = parse(arguments)
+    command = options.pop("command")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that it has no letters for
     try:
@@ -28,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from pixelmill.transforms import PixelmillError
 
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), _ending_tidily():
                 warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
                 status = _COMMANDS[command](**options)
             sys.stdout.flush()
@@ -39,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 _complain(advice)
     except BrokenPipeError:  # as in `pixelmill scan photos | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except OSError as error:
         _complain(f"{error.filename}: {error.strerror}" if error.filename else error)
     except MemoryError as error:
@@ -47,6 +47,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _complain("interrupted")
         return 130
     return 1
+
+
+@contextmanager
+def _ending_tidily() -> Iterator[None]:
+    """Unwind on SIGTERM, as on Ctrl-C, so that unfinished output is removed."""
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def _advice(command: str, error: Exception, options: dict[str, Any]) -> str | None:
@@ -61,13 +71,8 @@ def _advice(command: str, error: Exception, options: dict[str, Any]) -> str | No
     return "`pixelmill scan` lists all the bad files" + ", and --on-error skip omits them" * skips
 
 
-def _printable(text: object) -> str:
-    """Escape what in a file name or label could break a line or steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
-
-
 def _complain(text: object) -> None:
-    print(f"pixelmill: {_printable(text)}", file=sys.stderr)
+    print(f"pixelmill: {printable(text)}", file=sys.stderr)
 
 
 def _demo(folder: str | None) -> int:
@@ -77,12 +82,12 @@ def _demo(folder: str | None) -> int:
 
 
 def _check(pipeline: str) -> None:
-    print(*map(_printable, pixelmill.check(pipeline).split("\n")), sep="\n")
+    print(*map(printable, pixelmill.check(pipeline).split("\n")), sep="\n")
 
 
 def _preview(**options: Any) -> None:
     pixelmill.preview(**options)
-    print(f"Wrote {_printable(options['output'])}")
+    print(f"Wrote {printable(options['output'])}")
 
 
 def _run(**options: Any) -> None:
@@ -91,7 +96,7 @@ def _run(**options: Any) -> None:
         _complain(f"skipped {error}")
     skipped = f", and skipped {len(errors)}" if errors else ""
     count = f"{samples:,} sample{'' if samples == 1 else 's'}"
-    print(f"Wrote {count} to {_printable(options['output'])}{skipped}")
+    print(f"Wrote {count} to {printable(options['output'])}{skipped}")
 
 
 def _stats(**options: Any) -> None:
@@ -103,7 +108,7 @@ def _stats(**options: Any) -> None:
     classes = list(found["classes"].items())
     print(f"images   {found['count']:,}\nclasses  {len(classes):,}")
     for name, count in classes[:_CLASSES_SHOWN]:
-        print(f"{count:>15,}  {_printable(name)}")
+        print(f"{count:>15,}  {printable(name)}")
     if classes[_CLASSES_SHOWN:]:
         print(f"{'...':>15}  --json lists them all")
     for side in ("height", "width"):
@@ -116,14 +121,14 @@ def _stats(**options: Any) -> None:
 def _scan(**options: Any) -> int:
     errors = pixelmill.scan(**options, progress=True)
     for error in errors:
-        print(_printable(error))
+        print(printable(error))
     print(f"{len(errors) or 'No'} bad file{'' if len(errors) == 1 else 's'}", file=sys.stderr)
     return 1 if errors else 0
 
 
 def _convert(**options: Any) -> None:
     pixelmill.convert(**options)
-    print(f"Wrote {_printable(options['output'])}")
+    print(f"Wrote {printable(options['output'])}")
 
 
 def _schema() -> None:

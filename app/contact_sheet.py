@@ -12,23 +12,17 @@ from PIL import Image
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
+from pixelmill.chains import class_numbers, decoded, fitted, mapped, on_cpu
 from pixelmill.drawing import Tile, annotated, grid
-from pixelmill.inputs import (
-    PathLike,
-    decoded,
-    fitted,
-    mapped,
-    on_cpu,
-    open_data,
-    open_pipeline,
-    refuse_to_overwrite,
-)
+from pixelmill.inputs import PathLike, open_data, open_pipeline
+from pixelmill.outputs import vacant
 from pixelmill.transforms.atomic import replacing
 from pixelmill.transforms.params import PositiveInt, argument
 
 # These change the numbers that stand for a colour, and not the colour.
 _UNITS = (T.Normalize, T.Rescale, T.ToTensor, T.ToDtype, T.TypeCast)
 _STEPS_IN_A_ROW = 5
+_LONGEST_SIDE = {"JPEG": 65500, "WEBP": 16383}
 _BYTES = np.array([0, 255], np.uint8)
 
 
@@ -50,10 +44,9 @@ def preview(
     """
     samples = argument("preview", "samples", samples, PositiveInt)
     draws = argument("preview", "draws", draws, PositiveInt)
-    if output is not None:
-        refuse_to_overwrite(output, force)
-        if Path(output).suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
-            raise T.ParameterError(f"preview: {output} must end in .png, .jpg or .webp")
+    target = None if output is None else vacant(output, force)
+    if target and target.suffix.lower() not in (".png", ".jpg", ".jpeg", ".webp"):
+        raise T.ParameterError(f"preview: {output} must end in .png, .jpg or .webp")
     chain, whole = open_pipeline(pipeline), open_data(data)
     if not len(whole):
         raise T.ParameterError("preview: the data has no samples")
@@ -62,11 +55,21 @@ def preview(
     ops = [op for op, _ in chain._walk(source._schema)]
     sheet = _Sheet(source, chain, ops, seed, samples).draw(steps, draws)
 
-    if output is not None:
-        Path(output).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(output) as file:
-            sheet.save(file, Image.registered_extensions()[Path(output).suffix.lower()])
+    if target:
+        _save(sheet, target)
     return sheet
+
+
+def _save(sheet: Image.Image, target: Path) -> None:
+    kind = Image.registered_extensions()[target.suffix.lower()]
+    if max(sheet.size) > _LONGEST_SIDE.get(kind, max(sheet.size)):
+        raise T.ParameterError(
+            f"preview: a sheet of {sheet.height} x {sheet.width} is too large for {kind}. "
+            "Write a .png file, or show fewer samples or draws."
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as file:
+        sheet.save(file, kind)
 
 
 @dataclass
@@ -96,6 +99,16 @@ class _Sheet:
     @cached_property
     def _decoded(self) -> ds.Dataset:
         return decoded(self.source, next((op for op in self.ops if isinstance(op, T.Decode)), None))
+
+    @cached_property
+    def _names(self) -> dict[Any, str]:
+        return {number: name for name, number in class_numbers(self.source).items()}
+
+    def _title(self, sample: dict[str, Any]) -> str:
+        """Return a source's file name and, if it has one, its class."""
+        name, label = Path(str(sample.get("path", "source"))).name, sample.get("label")
+        is_class = isinstance(label, int | np.integer)
+        return f"{name} ({self._names.get(label, label)})" if is_class else name
 
     @cached_property
     def _ends(self) -> list[Any]:
@@ -139,11 +152,11 @@ class _Sheet:
                 if pixels.ndim < 3 or pixels.dtype.kind not in "buif":
                     raise T.SpecError(f"preview: {name} is {detail}, which is no image")
                 pixels = np.moveaxis(pixels, -3, -1) if layout == "CHW" else pixels
-                heading = title or Path(sample.get("path", "source")).name
+                heading = title or self._title(sample)
                 heading += "" if name == "image" else f", {name}"
                 for frame in pixels.reshape(-1, *pixels.shape[-3:]):
                     rgb = _colours(frame, ends, _unit_changes(part, name))
-                    row.append(Tile(annotated(rgb, sample), heading, detail))
+                    row.append(Tile(annotated(rgb, sample, self._names), heading, detail))
             rows.append(row)
         return rows
 

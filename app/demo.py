@@ -11,6 +11,7 @@ from tqdm import tqdm
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
+from pixelmill.arguments import printable
 
 _BATCH = 64
 _TIMED_IMAGES = 4000
@@ -29,7 +30,7 @@ def run_demo(folder: str | None) -> int:
     )
     with tempfile.TemporaryDirectory() as scratch:
         photos = ds.ImageFolder(folder or _draw_samples(Path(scratch, "samples")))
-        origin = folder or "generated samples"
+        origin = printable(folder or "generated samples")
         print(f"{len(photos)} images in {len(photos.class_to_idx)} classes, from {origin}\n")
         print(train.explain(photos.spec["image"]), end="\n\n")
         print("Loading the kernels (the first run compiles them)...", flush=True)

@@ -1,17 +1,13 @@
-"""What the commands share: opening their DATA and PIPELINE, and guarding their output."""
+"""Opens the commands' DATA and PIPELINE."""
 
 import errno
 import os
-from collections.abc import Generator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-from tqdm import tqdm
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
+from pixelmill.chains import stages
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS
 from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.batch import Batch
@@ -19,8 +15,7 @@ from pixelmill.dataset.stages.map import Map
 
 PathLike = str | os.PathLike[str]
 
-BATCH = 32
-UNFINISHED = ".pixelmill-*.partial"
+_TABLES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
 
 
 def open_data(data: ds.Dataset | PathLike) -> ds.Dataset:
@@ -42,8 +37,13 @@ def _data_at(data: PathLike) -> ds.Dataset:
         return ds.Arrays(image=[path], path=[str(path)])
     if ending in (".yaml", ".yml"):
         return ds.Yolo(data, "train")
-    if ending != ".json":
+    if ending in _TABLES:
         return ds.Table(data)
+    if ending != ".json":
+        raise T.ParameterError(
+            f"{data} cannot be DATA, which is a folder, an image, a table ({', '.join(_TABLES)}), "
+            ".tar shards, YOLO's .yaml or a saved dataset (.json). Unpack other archives first."
+        )
     try:
         loaded = serialization.load(path)
     except serialization.FormatError as error:
@@ -73,7 +73,10 @@ def load(path: PathLike) -> T.Operation | ds.Dataset:
             f"{path} is a folder, where a pipeline file is needed. PIPELINE goes before DATA; "
             "`pixelmill convert` makes one of a model's folder."
         )
-    if Path(path).suffix == ".py":
+    ending = Path(path).suffix.lower()
+    if ending in (*IMAGE_EXTENSIONS, ".csv", ".tsv", ".tar"):
+        raise T.ParameterError(f"{path} is data, and no pipeline file. PIPELINE goes before DATA.")
+    if ending == ".py":
         raise T.ParameterError(
             f"{path} is Python code. Make a pipeline file with "
             "serialization.save(pipeline, 'pipeline.json')."
@@ -105,68 +108,3 @@ def open_pipeline(pipeline: T.Operation | PathLike) -> T.Pipeline:
         )
     warn(f"{pipeline} holds a dataset. Its image ops are used, and not: {', '.join(others)}")
     return T.Pipeline([op for op in ops if isinstance(op, T.Operation)])
-
-
-def stages(data: ds.Dataset) -> list[ds.Dataset]:
-    """Return a dataset's source, and then each of its stages."""
-    return [*stages(data._parents[0]), data] if data._parents else [data]
-
-
-def decoded(data: ds.Dataset, decode: T.Operation | None = None) -> ds.Dataset:
-    """Return `data` with its images as pixels."""
-    spec = data.spec.get("image")
-    return data.map(decode or T.Decode()) if spec and spec.dtype == "encoded" else data
-
-
-def fitted(data: ds.Dataset, pipeline: T.Pipeline) -> ds.Dataset:
-    """Return `data` ready for `pipeline`: decoded, unless the pipeline starts from files."""
-    decodes = any(isinstance(step.op, T.Decode) for step in pipeline._built._steps)
-    return data if decodes else decoded(data)
-
-
-def mapped(data: ds.Dataset, pipeline: T.Pipeline) -> ds.Dataset:
-    """Return `data` after `pipeline`, in batches from its first op that needs them."""
-    if data._batch_size or not pipeline._per_batch:
-        return data.map(pipeline)
-    ops = [op for op, _ in pipeline._walk(data._schema)]
-    first = next(number for number, op in enumerate(ops) if op._per_batch)
-    head, tail = replace(pipeline, ops=ops[:first]), replace(pipeline, ops=ops[first:])
-    return in_batches(data.map(head)).map(tail)
-
-
-def in_batches(data: ds.Dataset) -> ds.Dataset:
-    """Return `data` in batches, if it is not already."""
-    return data if data._batch_size else data.batch(BATCH)
-
-
-def on_cpu(value: Any) -> Any:
-    """Return a tensor as an array, and anything else as it is."""
-    return value.cpu().numpy() if hasattr(value, "cpu") else value
-
-
-def with_progress(
-    loader: ds.Loader, title: str, shown: bool
-) -> Generator[dict[str, Any], None, None]:
-    """Yield one epoch's batches, with a bar on standard error if that is a terminal."""
-    size, last = loader._data._batch_size, stages(loader._data)[-1]
-    total = len(last.data) if isinstance(last, Batch) else len(loader) * size
-    with (
-        loader,
-        tqdm(desc=title, total=total, unit=" images", disable=None if shown else True) as bar,
-    ):
-        for batch in loader:
-            yield batch
-            bar.update(min(size, total - bar.n))
-
-
-def refuse_to_overwrite(output: PathLike, force: bool, *, folder: bool = False) -> None:
-    """Raise `OSError` if there is anything to lose at `output`, or it is of the wrong kind."""
-    path = Path(output)
-    if not path.exists():
-        return
-    if path.is_dir() != folder:
-        reason = "a file, but the output is a folder" if folder else "a folder; name a file in it"
-        raise FileExistsError(errno.EEXIST, f"it is {reason}", os.fspath(output))
-    if not force and (not folder or any(not each.match(UNFINISHED) for each in path.iterdir())):
-        reason = "it exists already; to overwrite it, pass --force (in Python, force=True)"
-        raise FileExistsError(errno.EEXIST, reason, os.fspath(output))

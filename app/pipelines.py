@@ -7,8 +7,10 @@ from textwrap import indent
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
+from pixelmill.chains import stages
 from pixelmill.dataset.stages.map import Map
-from pixelmill.inputs import PathLike, load, open_pipeline, refuse_to_overwrite, stages
+from pixelmill.inputs import PathLike, load, open_pipeline
+from pixelmill.outputs import vacant
 
 
 def check(pipeline: T.Operation | ds.Dataset | PathLike) -> str:
@@ -38,10 +40,9 @@ def _steps(pipeline: T.Pipeline, specs: dict[str, T.Spec]) -> str:
 
 def convert(source: PathLike, output: PathLike, *, force: bool = False) -> None:
     """Save another library's file, or the preprocessing of a model's folder or name, as ours."""
-    refuse_to_overwrite(output, force)
-    path = Path(source)
+    target, path = vacant(output, force), Path(source)
     # A mistyped file name should not be looked up on a hub.
     is_file = path.is_file() or path.suffix.lower() in (".json", ".yaml", ".yml")
     loaded = load(path) if is_file else serialization.from_pretrained(os.fspath(source))
-    Path(output).parent.mkdir(parents=True, exist_ok=True)
-    serialization.save(loaded, output)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    serialization.save(loaded, target)

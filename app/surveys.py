@@ -9,7 +9,8 @@ import numpy as np
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
-from pixelmill.inputs import PathLike, decoded, in_batches, open_data, stages, with_progress
+from pixelmill.chains import class_numbers, decoded, one_pass, with_progress
+from pixelmill.inputs import PathLike, open_data
 from pixelmill.transforms.sample import Sample
 
 Mode = Literal["rgb", "gray", "unchanged"]
@@ -43,9 +44,7 @@ def stats(
         raise T.ParameterError("stats: the data has no samples")
     sizes: list[tuple[int, int]] = []
     labels: Counter[Any] = Counter()
-    for batch in with_progress(
-        ds.Loader(in_batches(pixels.map(_Size())), workers), "sizes", progress
-    ):
+    for batch in with_progress(one_pass(pixels.map(_Size()), workers), "sizes", progress):
         sizes += batch["size"]
         labels.update(label for some in batch["labels"] for label in some)
     mean, std = ds.statistics(pixels, workers=workers, progress=progress and sys.stderr.isatty())
@@ -64,7 +63,7 @@ def stats(
 
 
 def _class_counts(data: ds.Dataset, labels: Counter[Any]) -> dict[str, int]:
-    numbers: dict[str, int] = getattr(stages(data)[0], "class_to_idx", {})
+    numbers = class_numbers(data)
     if not numbers and all(type(label) is int for label in labels):
         numbers = {str(label): label for label in labels}
     return {name: labels[n] for name, n in sorted(numbers.items(), key=lambda pair: pair[1])}
@@ -87,8 +86,7 @@ def scan(
     """Decode every sample as `Decode(mode)` does, and return an error for each bad one."""
     pixels = decoded(open_data(data), T.Decode(mode))
     # A function is given its sample decoded in full.
-    checked = in_batches(pixels.map(lambda sample: {"good": True}))
-    loader = ds.Loader(checked, workers, on_error="skip", max_errors=sys.maxsize)
+    loader = one_pass(pixels.map(lambda sample: {"good": True}), workers, "skip")
     for _ in with_progress(loader, "scan", progress):
         pass
     return sorted(loader.errors, key=lambda error: error.index or 0)

@@ -1,18 +1,19 @@
-"""The files that `run` writes, a batch at a time."""
+"""The arrays and lists that `run` writes, a batch at a time."""
 
 import json
-import os
 import re
-from pathlib import Path, PurePath
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
 
 import numpy as np
 
 from pixelmill import transforms as T
-from pixelmill.inputs import on_cpu
+from pixelmill.chains import on_cpu
+from pixelmill.outputs import PATHS
 
-PATHS = "paths.txt"
 # A leading quote, control characters, line breaks, and bytes that are not UTF-8.
 _MISREAD = re.compile(r'^"|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]')
 
@@ -42,6 +43,8 @@ class PathWriter(Writer):
 
     def _line(self, value: Any) -> str:
         path = str(value)
+        if path.startswith(("=", "+", "-", "@")):  # a spreadsheet would take it for a formula
+            path = f"./{path}"
         return json.dumps(path) if _MISREAD.search(path) else path
 
 
@@ -76,55 +79,37 @@ class ArrayWriter(Writer):
         np.lib.format.write_array_header_1_0(self._file, header)
 
 
-class ImageWriter(Writer):
-    """Writes each encoded image where its source lies under `root`, and lists the files."""
-
-    def __init__(self, folder: Path, name: str, ending: str, root: Path, target: Path) -> None:
-        super().__init__(folder / f"{_file_name(name)}.jsonl")
-        self._folder, self._root, self._target = folder, root, target
-        self._below = PurePath("" if name == "image" else _file_name(name))
-        self._ending, self._count = "png" if name == "mask" else ending, 0
-
-    def write(self, column: Any, batch: dict[str, Any]) -> None:
-        for row, data in enumerate(column):
-            name = self._place(batch, row)
-            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self._folder / name).write_bytes(data)
-            super().write([name.as_posix()], batch)
-            self._count += 1
-
-    def _place(self, batch: dict[str, Any], row: int) -> PurePath:
-        source = Path(os.path.abspath(batch["path"][row])) if "path" in batch else None
-        if source and source.resolve().is_relative_to(self._target):
-            raise T.ParameterError(
-                f"run: the output folder holds the source {source}, which its image files could "
-                "overwrite. Choose another folder."
-            )
-        if "key" in batch:
-            stem = PurePath(batch["key"][row])
-        elif source:
-            inside = source.is_relative_to(self._root)
-            stem = (source.relative_to(self._root) if inside else source).with_suffix("")
-        else:
-            stem = PurePath(f"{self._count:08}")
-        # Names come from users' files, and must not lead out of the folder.
-        parts = [part for part in stem.parts if part not in (stem.anchor, "..")] or ["_"]
-        name = self._below.joinpath(*parts[:-1], f"{parts[-1]}.{self._ending}")
-        while (self._folder / name).exists():  # as from a.jpg and a.png
-            name = name.with_stem(f"{name.stem}-{self._count}")
-        return name
+def write_batches(batches: Iterable[dict[str, Any]], folder: Path, given: dict[str, Writer]) -> int:
+    """Write each column with its `given` writer or else the usual one, and count the samples."""
+    count = 0
+    with ExitStack() as files:
+        for batch in batches:
+            if not count:
+                writers = {
+                    name: given.get(name) or files.enter_context(_writer_for(folder, name, column))
+                    for name, column in batch.items()
+                }
+            if batch.keys() != writers.keys():
+                raise T.SpecError(
+                    f"run: the columns are {list(writers)} at first, and {list(batch)} from "
+                    f"sample {count}. Keep those that every sample has, with select()."
+                )
+            for name, column in batch.items():
+                writers[name].write(column, batch)
+            count += len(next(iter(batch.values()), ()))
+    return count
 
 
-def writer_for(folder: Path, name: str, first: Any) -> Writer:
-    """Return the writer for a column, given its first batch."""
+def _writer_for(folder: Path, name: str, first: Any) -> Writer:
     if name == "path":
         return PathWriter(folder / PATHS)
     if isinstance(first, list):
-        return Writer(folder / f"{_file_name(name)}.jsonl")
-    return ArrayWriter(folder / f"{_file_name(name)}.npy", np.asarray(on_cpu(first)))
+        return Writer(folder / f"{file_name(name)}.jsonl")
+    return ArrayWriter(folder / f"{file_name(name)}.npy", np.asarray(on_cpu(first)))
 
 
-def _file_name(column: str) -> str:
+def file_name(column: str) -> str:
+    """Return a column's name as that of a file, with no folder or ending in it."""
     return quote(column, safe=" ").replace(".", "%2E") or "_"
 
 

@@ -53,9 +53,10 @@ def statistics(
         # In a distributed job each rank is meant to measure it all, so the loader need not warn.
         measured = (measured if data._is_sharded else measured.shard(0, 1, "uneven")).batch(_BATCH)
     total, add = np.zeros((3, channels)), AssignAdd()
+    unit = " batches" if data._batch_size else " images"
     with (
-        Loader(measured, workers) as loader,
-        tqdm(total=len(data), desc="statistics", disable=not progress) as bar,
+        Loader(measured, workers, index_bytes=0) as loader,
+        tqdm(total=len(data), desc="statistics", unit=unit, disable=not progress) as bar,
     ):
         for batch in loader:
             rows = np.asarray(batch["moments"])

@@ -1,7 +1,9 @@
 """Inputs that many tests use."""
 
 import io
+from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import PIL
@@ -61,3 +63,17 @@ def assert_same(actual, expected):
             assert_same(one, other)
     else:
         np.testing.assert_array_equal(actual, expected, strict=True)
+
+
+@contextmanager
+def room_for(size):
+    """As on a full disk, no file can grow past `size` bytes."""
+    import resource
+
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+    try:
+        with patch("sys.dont_write_bytecode", True):  # Python would keep half a .pyc file
+            yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)

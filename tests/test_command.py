@@ -1,8 +1,10 @@
 """The command: its statuses and messages, `check`, `stats`, `scan` and `convert`."""
 
 import json
+import os
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -42,7 +44,14 @@ def test_demo(capsys):
 
 
 @pytest.mark.parametrize(
-    "line", ["prevew", "run serve.json photos", "scan photos --workers -1", "scan photos --mode x"]
+    "line",
+    [
+        "prevew",
+        "run serve.json photos",
+        "scan photos --workers -1",
+        "scan photos --mode x",
+        "scan photos --work 1",
+    ],
 )
 def test_bad_usage_is_status_2(line):
     with pytest.raises(SystemExit, match=r"^2$"):
@@ -50,7 +59,8 @@ def test_bad_usage_is_status_2(line):
 
 
 def test_no_command_shows_the_help(capsys):
-    assert main([]) == 2
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main([])
     assert "examples:" in capsys.readouterr().err
 
 
@@ -70,6 +80,10 @@ def test_no_command_shows_the_help(capsys):
         ("run serve.json photos -o coco.json --force", "it is a file"),
         ("run serve.json photos -o out --images", "before Normalize"),
         ("run decode.json photos -o out", "--images writes images of any size"),
+        ("run photos/cat/04.jpg serve.json -o out", "PIPELINE goes before DATA"),
+        ("run serve.json photos --output= --force", "needs a name"),
+        ("preview serve.json photos -o coco.json/grid.png", "coco.json is a file"),
+        ("stats photos.zip", "Unpack other archives"),
         ("preview serve.json photos -o out.pdf", "must end in .png"),
         ("convert serve.json -o coco.json", "--force"),
         ("convert serve.json -o empty", "it is a folder"),
@@ -79,6 +93,7 @@ def test_no_command_shows_the_help(capsys):
 def test_a_mistake_is_a_message(line, words, tmp_path, capsys):
     text = serialization.dumps(SERVE)
     (tmp_path / "empty").mkdir()
+    (tmp_path / "photos.zip").write_bytes(b"PK")
     (tmp_path / "typo.json").write_text(text.replace("Resize", "Resise"))
     (tmp_path / "zero.json").write_text(text.replace("58.395", "0"))
     (tmp_path / "coco.json").write_text('{"images": [], "annotations": []}')
@@ -139,6 +154,31 @@ def test_scan_lists_each_bad_file_on_a_line_of_its_own(folder, capsys):
     assert empty.startswith(r"photos/cat/a\n\x1b[2J.jpg")
     assert "empty" in empty
     assert "truncated" in cut
+
+
+@pytest.mark.parametrize(
+    "line", ["stats @", "scan @", "run serve.json @ -o out --on-error skip", "check @", "scan a @"]
+)
+def test_no_name_steers_the_terminal(line, folder, capsys):
+    name = "a\x1b[2J\r\nb\u202e"
+    (folder / "cat").rename(folder / name)
+    if not line.startswith("stats"):
+        (folder / name / f"{name}.jpg").touch()
+    folder.rename(name)
+    with suppress(SystemExit):
+        main([name if word == "@" else word for word in line.split()])
+    printed = "".join(capsys.readouterr())
+    assert r"a\x1b[2J\r\nb\u202e" in printed
+    assert printed.replace("\n", "").isprintable()
+
+
+def test_a_reader_that_leaves_early_gets_no_complaint():
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        command = [sys.executable, "-m", "pixelmill", "check", "serve.json"]
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_an_archive_left_beside_the_images_is_not_the_data(folder, capsys):

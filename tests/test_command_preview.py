@@ -58,6 +58,20 @@ def test_annotations_are_drawn_where_they_are_in_any_box_format():
     assert_same(tiles([T.HorizontalFlip(), convert], data)[1][40:80, :179], flipped[40:80, :179])
 
 
+def test_an_instance_keeps_its_colour_when_another_is_dropped():
+    boxes = np.float32([[0, 0, 4, 4], [100, 100, 180, 180]])
+    data = ds.Arrays(image=[IMAGE * 0], boxes=[boxes], labels=[np.array([3, 4])])
+    source, result = tiles([T.SanitizeBoundingBoxes(min_size=9)], data)
+    assert source[0, 0].any()
+    assert not result[0, 0].any()
+    assert_same(result[100:, 100:], source[100:, 100:])
+
+
+def test_a_sheet_too_large_for_its_format_is_refused(tmp_path):
+    with pytest.raises(T.ParameterError, match="too large for WEBP"):
+        pixelmill.preview(T.RandomCrop(8), ONE, tmp_path / "wide.webp", draws=80)
+
+
 def test_there_is_a_tile_for_each_draw_crop_and_step():
     drawn = tiles([T.RandomResizedCrop(50)], draws=3)
     assert len({tile.tobytes() for tile in drawn}) == 4

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from support import assert_same, encode, noise, picture, pillow_rgb
+from support import assert_same, encode, noise, picture, pillow_rgb, room_for
 
 import pixelmill
 from pixelmill import dataset as ds
@@ -73,6 +73,8 @@ def test_every_kind_of_data_gives_its_images_in_order(data, capsys):
     assert capsys.readouterr() == ("Wrote 12 samples to out\n", "")
     assert_same(np.load("out/image.npy"), corners(paths))
     assert_same(np.load("out/label.npy"), np.arange(12) // 4)
+    if "shards" not in data:
+        assert json.loads(Path("out/classes.json").read_text()) == {"bird": 0, "cat": 1, "dog": 2}
     assert [Path(path).name for path in listed()] == [path.name for path in paths]
 
 
@@ -192,16 +194,63 @@ def test_odd_names_come_back_from_the_list(capsys):
     assert_same(corners(f"out/{Path(name).stem}.png" for name in names), corners(names))
 
 
-@pytest.mark.parametrize("data", ["lists/table.csv", "shard.tar"])
+def written_images():
+    return [
+        Path("out", json.loads(line)) for line in Path("out/image.jsonl").read_text().splitlines()
+    ]
+
+
+@pytest.mark.parametrize("data", ["lists/table.csv", "shard.tar", "saved.json"])
 def test_names_cannot_lead_out_of_the_output(data, tmp_path):
     names = ["../photos/cat/04.jpg", str(tmp_path / "photos/dog/08.jpg")]
     Path("lists").mkdir()
-    Path("lists/table.csv").write_text("\n".join(["file", *names]))
+    Path("lists/table.csv").write_text("file,class\n" + "".join(f"{n},../../x\n" for n in names))
     write_tar("shard.tar", dict.fromkeys(names, encode(picture())))
+    images = [{"id": number, "file_name": name} for number, name in enumerate(names)]
+    coco = {"images": images, "annotations": [], "categories": [{"id": 1, "name": "../../x"}]}
+    Path("coco.json").write_text(json.dumps(coco))
+    serialization.save(ds.Coco("lists", "coco.json", masks=False), "saved.json")
     before = files(".")
     assert run(data, "--images") == 0
     assert any(name.endswith("dog/08.png") for name in files())
+    assert main(["preview", "corner.json", data, "-o", "out/grid.png"]) == 0
     assert [name for name in files(".") if not name.startswith("out/")] == before
+
+
+@posix
+def test_names_that_no_file_can_have_lose_no_image():
+    keys = ["a", "a.png/b", "paths.txt/c", "index.npy/d", "e" * 300, "f/" * 1200 + "g", "é\0h"]
+    images = noise(len(keys), 8, 8, 3)
+    write_tar(
+        "shard.tar", {f"{k}.png": encode(i, "PNG") for k, i in zip(keys, images, strict=True)}
+    )
+    assert run("shard.tar", "--images") == 0
+    assert_same(corners(written_images()), images)
+    assert len(listed()) == len(np.load("out/index.npy")) == len(keys)
+
+
+@posix
+@pytest.mark.parametrize("obstacle", ["link", "file", "folder"])
+def test_what_is_in_the_way_stops_a_run_before_the_earlier_one_is_removed(obstacle, capsys):
+    assert run("photos") == 0
+    if obstacle == "link":
+        Path("out/cat").symlink_to("../photos/dog")
+    elif obstacle == "file":
+        Path("out/cat").touch()
+    else:
+        Path("out/cat/04.png").mkdir(parents=True)
+    before = files(".")
+    assert run("photos", "--images", "--force") == 1
+    assert "in the way" in capsys.readouterr().err
+    assert files(".") == before
+
+
+def test_no_listed_path_is_a_formula():
+    names = ["=1+1.jpg", "+a.jpg", "-b.jpg", "@c.jpg"]
+    for name in names:
+        Path(name).write_bytes(encode(picture()))
+    pixelmill.run(CORNER, ds.Arrays(image=list(map(Path, names)), path=names), "out")
+    assert listed() == [f"./{name}" for name in names]
 
 
 def test_the_result_is_streamed():
@@ -219,16 +268,10 @@ def test_the_result_is_streamed():
 
 @posix
 def test_a_full_disk_leaves_the_earlier_run_whole(capsys):
-    import resource
-
     assert run("photos") == 0
     before = {path: path.read_bytes() for path in Path("out").iterdir()}
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, usual[1]))
-    try:
+    with room_for(1000):
         status = run("photos", "--force")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert (status, capsys.readouterr().err) == (1, "pixelmill: out: File too large\n")
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
@@ -248,7 +291,7 @@ sys.exit(cli.main(["run", "corner.json", "photos", "-o", "out"]))
 
 
 @posix
-@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
+@pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
 def test_an_interrupted_run_leaves_nothing_that_looks_complete(name, status):
     Path("out").mkdir()
     command = [sys.executable, "-c", INTERRUPTED, str(signal.Signals[name].value)]

@@ -14,6 +14,10 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
 
     Unless `durable`, the content is not forced to disk: it survives a kill but not a power cut.
     """
+    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device must stay one
+        with open(path, "wb") as stream:
+            yield stream
+        return
     target = Path(path).resolve()  # a link keeps pointing at the file
     scratch = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
     try:
@@ -26,7 +30,7 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
             shutil.copymode(target, scratch)
         os.replace(scratch, target)
     except OSError as error:
-        if error.filename == os.fspath(scratch):
+        if error.strerror and error.filename in (None, os.fspath(scratch)):
             error.filename = os.fspath(path)
         raise
     finally:

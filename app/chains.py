@@ -1,0 +1,81 @@
+"""How the commands put data and a pipeline together, and go through the result."""
+
+import sys
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any, Literal
+
+from tqdm import tqdm
+
+from pixelmill import dataset as ds
+from pixelmill import transforms as T
+from pixelmill.dataset.stages.batch import Batch
+
+OnError = Literal["raise", "skip"]
+
+_BATCH = 32
+
+
+def stages(data: ds.Dataset) -> list[ds.Dataset]:
+    """Return a dataset's source, and then each of its stages."""
+    return [*stages(data._parents[0]), data] if data._parents else [data]
+
+
+def class_numbers(data: ds.Dataset) -> dict[str, int]:
+    """Return the label of each class that the source has a name for."""
+    return getattr(stages(data)[0], "class_to_idx", {})
+
+
+def decoded(data: ds.Dataset, decode: T.Operation | None = None) -> ds.Dataset:
+    """Return `data` with its images as pixels."""
+    spec = data.spec.get("image")
+    return data.map(decode or T.Decode()) if spec and spec.dtype == "encoded" else data
+
+
+def fitted(data: ds.Dataset, pipeline: T.Pipeline) -> ds.Dataset:
+    """Return `data` ready for `pipeline`: decoded, unless the pipeline starts from files."""
+    decodes = any(isinstance(step.op, T.Decode) for step in pipeline._built._steps)
+    return data if decodes else decoded(data)
+
+
+def mapped(data: ds.Dataset, pipeline: T.Pipeline) -> ds.Dataset:
+    """Return `data` after `pipeline`, in batches from its first op that needs them."""
+    if data._batch_size or not pipeline._per_batch:
+        return data.map(pipeline)
+    ops = [op for op, _ in pipeline._walk(data._schema)]
+    first = next(number for number, op in enumerate(ops) if op._per_batch)
+    head, tail = replace(pipeline, ops=ops[:first]), replace(pipeline, ops=ops[first:])
+    return in_batches(data.map(head)).map(tail)
+
+
+def in_batches(data: ds.Dataset) -> ds.Dataset:
+    """Return `data` in batches, if it is not already."""
+    return data if data._batch_size else data.batch(_BATCH)
+
+
+def on_cpu(value: Any) -> Any:
+    """Return a tensor as an array, and anything else as it is."""
+    return value.cpu().numpy() if hasattr(value, "cpu") else value
+
+
+def one_pass(
+    data: ds.Dataset, workers: int | None, on_error: OnError = "raise", seed: int = 0
+) -> ds.Loader:
+    """Return a loader of batches, without the crop index, which pays only in later epochs."""
+    options: dict[str, Any] = {"max_errors": sys.maxsize, "index_bytes": 0}
+    return ds.Loader(in_batches(data), workers, seed=seed, on_error=on_error, **options)
+
+
+def with_progress(
+    loader: ds.Loader, title: str, shown: bool
+) -> Generator[dict[str, Any], None, None]:
+    """Yield one epoch's batches, with a bar on standard error if that is a terminal."""
+    size, last = loader._data._batch_size, loader._data
+    total = len(last.data) if isinstance(last, Batch) else len(loader) * size
+    with (
+        loader,
+        tqdm(desc=title, total=total, unit=" images", disable=None if shown else True) as bar,
+    ):
+        for batch in loader:
+            yield batch
+            bar.update(min(size, total - bar.n))

@@ -161,6 +161,9 @@ class _NotingRng:
     def _twin(self) -> "_NotingRng":
         return _NotingRng(self._rng._twin(), self._draws)
 
+    def _each(self) -> list["_NotingRng"]:
+        return [self._twin()]  # a trace is of one sample
+
     def __getattr__(self, name: str) -> Any:
         member = getattr(self._rng, name)
 

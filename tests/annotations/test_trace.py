@@ -73,3 +73,8 @@ def test_a_step_with_no_inverse_is_named(op):
     trace = T.Pipeline([T.Pad(1), op]).trace(picture())
     with pytest.raises(T.SpecError, match=f"step 1, {op.name}, has no inverse"):
         trace.invert(boxes=[[0, 0, 1, 1]])
+
+
+def test_a_trace_shows_the_draws_of_an_erasing_op():
+    trace = T.Pipeline([T.CutOut(1, fill=9)]).trace(np.zeros((20, 30), np.uint8), seed=0)
+    assert [draw.value for draw in trace.steps[0].draws] == np.argwhere(trace.output)[0].tolist()

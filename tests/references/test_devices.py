@@ -112,7 +112,8 @@ def test_every_op_gives_the_same_or_is_refused_at_build(cross):
             continue
         assert_same(runner.run_batch(images, 1), T.Pipeline([op]).run_batch(images, 1), cross)
         followed.add(op.name)
-    assert {"AdjustGamma", "RandomErasing", "ToImage", "TypeCast", "VerticalFlip"} <= followed
+    assert {"AdjustGamma", "Identity", "RandomErasing", "ToImage", "TypeCast"} <= followed
+    assert "VerticalFlip" in followed
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint16])

@@ -30,8 +30,8 @@ class Photometric(Operation):
 
     @property
     def _bare_layout(self) -> Layout:
-        """The layout of an array whose chain knows none."""
-        return "HWC"
+        """The layout of an array whose chain knows none. A field `is_hwc` can state it."""
+        return "HWC" if getattr(self, "is_hwc", True) else "CHW"
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = spec.as_image(self._bare_layout)
@@ -153,6 +153,11 @@ def map_measured(view: View, measure: Callable[[Array], Callable[[Array], Array]
 def drawn(value: float | Sequence[float], rng: Rng) -> float:
     """Return a parameter that is a number, or draw from one that is a range."""
     return float(rng.uniform(value[0], value[-1])) if isinstance(value, Sequence) else value
+
+
+def drawn_whole(value: int | Sequence[int], rng: Rng) -> int:
+    """Like `drawn`, for whole numbers. Both ends of a range can be drawn."""
+    return value if isinstance(value, int) else int(rng.integers(value[0], value[1] + 1))
 
 
 def _either(options: tuple[Any, ...]) -> str:

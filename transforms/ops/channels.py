@@ -11,7 +11,7 @@ from pixelmill.transforms.params import Probability
 from pixelmill.transforms.pixels import hsv
 from pixelmill.transforms.pixels.levels import as_floats, grey, pick_channels, white
 from pixelmill.transforms.rng import Rng
-from pixelmill.transforms.spec import Layout, Spec
+from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import Array, View
 
 ConvertMode = Literal[
@@ -126,12 +126,6 @@ class ConvertColor(ImageOp):
 class _Wheel(ImageOp):
     _dtypes = FLOATS
     _channels = (3,)
-
-    is_hwc: bool
-
-    @property
-    def _bare_layout(self) -> Layout:
-        return "HWC" if self.is_hwc else "CHW"
 
 
 @register("RgbToHsv")

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 
 from pixelmill.transforms import portable
-from pixelmill.transforms.bases.image import ImageOp, drawn
+from pixelmill.transforms.bases.image import ImageOp, drawn, drawn_whole
 from pixelmill.transforms.devices.plans import Patch
 from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import SpecError
@@ -26,7 +26,7 @@ from pixelmill.transforms.params import (
 )
 from pixelmill.transforms.pixels.levels import cast
 from pixelmill.transforms.rng import NO_DRAWS, Rng
-from pixelmill.transforms.spec import Layout, Spec
+from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View, fill_values
 
 
@@ -44,7 +44,7 @@ class ErasingOp(ImageOp):
     @property
     def _fill(self) -> float | Sequence[float]:
         """The constant that patches hold, which must suit the image."""
-        raise NotImplementedError
+        return getattr(self, "fill", 0)
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = super().output_spec(spec)
@@ -120,14 +120,6 @@ class CutOut(ErasingOp):
     _: KW_ONLY
     fill: Fill = 0
 
-    @property
-    def _fill(self) -> float | Sequence[float]:
-        return self.fill
-
-    @property
-    def _bare_layout(self) -> Layout:
-        return "HWC" if self.is_hwc else "CHW"
-
     def _patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
         patches = []
         for _ in range(self.num_patches):
@@ -155,10 +147,6 @@ class RandomErasing(ErasingOp):
     _: KW_ONLY
     max_attempts: Repeats = 10
     is_hwc: bool = True
-
-    @property
-    def _bare_layout(self) -> Layout:
-        return "HWC" if self.is_hwc else "CHW"
 
     @property
     def _fill(self) -> float | Sequence[float]:
@@ -200,13 +188,9 @@ class CoarseDropout(ErasingOp):
             if self.unit == "share" and limits[1] > 1:
                 self._refuse(key, "shares of at most 1, unless unit='pixel'")
 
-    @property
-    def _fill(self) -> float | Sequence[float]:
-        return self.fill
-
     def _patches(self, height: int, width: int, channels: int, rng: Rng) -> list[Patch]:
         patches = []
-        for _ in range(rng.integers(self.count[0], self.count[1] + 1)):
+        for _ in range(drawn_whole(self.count, rng)):
             down, across = self._side(self.height, height, rng), self._side(self.width, width, rng)
             top, left = rng.integers(height - down + 1), rng.integers(width - across + 1)
             patches.append(Patch(top, left, down, across, self.fill))
@@ -215,5 +199,4 @@ class CoarseDropout(ErasingOp):
     def _side(self, limits: Sequence[float], whole: int, rng: Rng) -> int:
         if self.unit == "share":
             return int(whole * drawn(limits, rng))
-        low, high = (min(int(limit), whole) for limit in limits)
-        return int(rng.integers(low, high + 1))
+        return drawn_whole([min(int(limit), whole) for limit in limits], rng)

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from pixelmill.transforms import kernels
-from pixelmill.transforms.bases.image import BYTES, ImageOp, drawn
+from pixelmill.transforms.bases.image import BYTES, ImageOp, drawn, drawn_whole
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.params import Between, Interval, NonNegative
@@ -62,9 +62,7 @@ class JPEG(ImageOp):
         import imagecodecs
         import simplejpeg
 
-        quality = self.quality
-        if not isinstance(quality, int):
-            quality = rng.integers(quality[0], quality[1] + 1)
+        quality = drawn_whole(self.quality, rng)
         if max(image.shape) > _JPEG_SIDE:
             raise SpecError(f"a JPEG has at most {_JPEG_SIDE} pixels a side; got {image.shape[:2]}")
         # simplejpeg's encoder always takes the fast DCT, whose pixels are not Pillow's.

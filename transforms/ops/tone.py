@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from pixelmill.transforms.bases.blending import Blending, blend
-from pixelmill.transforms.bases.image import FLOATS, Sometimes, ToneOp, drawn
+from pixelmill.transforms.bases.image import FLOATS, Sometimes, ToneOp, drawn, drawn_whole
 from pixelmill.transforms.bases.value import QuickValueOp
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Arithmetic
@@ -113,9 +113,7 @@ class RandomPosterize(Sometimes, Posterize):
     p: Probability = 0.5
 
     def _bits(self, rng: Rng) -> int:
-        if isinstance(self.bits, int):
-            return self.bits
-        return int(rng.integers(self.bits[0], self.bits[1] + 1))
+        return drawn_whole(self.bits, rng)
 
 
 @register("Solarize")

@@ -7,7 +7,8 @@ import numpy as np
 
 from pixelmill.dataset.base import Stage, step
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.dataset.stages.cache_stores import Directory, Entry, Memory
+from pixelmill.dataset.stages.cache_entries import Entry
+from pixelmill.dataset.stages.cache_stores import Directory, Memory
 from pixelmill.dataset.stages.map import crossing_of
 from pixelmill.dataset.stages.order import require_one_order
 from pixelmill.transforms.errors import ParameterError
@@ -24,7 +25,8 @@ class Cache(Stage):
 
     def validate(self) -> None:
         require_one_order(self.data, self.name)
-        for stage in self.data._random_stages:
+        if self.data._random_stages:
+            stage = self.data._random_stages[0]
             raise ParameterError(
                 f"cache: would freeze the random {stage._brief(stage.name)}, "
                 "so that every epoch had the same draws. Put cache() before the first random op, "

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -111,6 +112,18 @@ def test_a_directory_outlives_the_dataset_and_notices_changes(folder, tmp_path):
     assert [run(size=9), run(offset=1), run()] == [12, 12, 0]
     (folder / "bird" / "00.jpg").rename(folder / "dog" / "00.jpg")
     assert run() == 12
+
+
+@pytest.mark.parametrize(
+    "text",
+    [b"[" * 10**5, b'{"columns": 1}', b'{"columns": {"n": ["array", "O", [1], 0]}}'],
+    ids=len,
+)
+def test_a_forged_entry_is_made_again(text, tmp_path):
+    list(ds.Arrays(n=[7]).cache(directory=tmp_path))
+    rest = len(text).to_bytes(4, "little") + text + bytes(8)
+    entries(tmp_path)[0].write_bytes(zlib.crc32(rest).to_bytes(4, "little") + rest)
+    assert list(ds.Arrays(n=[7]).cache(directory=tmp_path)) == [{"n": 7}]
 
 
 def test_a_file_that_changes_within_a_run_is_noticed(folder, tmp_path):

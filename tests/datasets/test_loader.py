@@ -1,8 +1,11 @@
+import os
 import subprocess
 import sys
 import threading
 import time
 import tracemalloc
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,6 +125,39 @@ def test_a_shuffled_epoch_needs_eight_bytes_a_sample_whatever_the_workers():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 * 10**6
+
+
+def test_workers_share_one_list_of_a_million_paths(tmp_path):
+    (tmp_path / "files.csv").write_text("file\n" + "a.jpg\n" * 10**6)
+    (tmp_path / "a.jpg").write_bytes(b"bytes")
+    table = ds.Table(tmp_path / "files.csv")
+    assert len(table) == 10**6
+    tracemalloc.start()
+    for _ in islice(ds.Loader(table.batch(100), workers=4), 30):
+        pass
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's list of mappings")
+def test_batches_need_no_shared_memory():
+    def shared():
+        lines = Path("/proc/self/maps").read_text().splitlines()
+        return {line for line in lines if line.split()[1].endswith("s")}
+
+    data = ds.Arrays(image=noise(1, 160, 160, 3)).repeat(256).map(T.ToTensor())
+    data[0]
+    before = shared()
+    (batch,) = ds.Loader(data.batch(256), workers=2)
+    assert batch["image"].nbytes > 64 * 2**20
+    assert shared() <= before
+
+
+def test_a_lambda_runs_on_workers_that_start_no_process():
+    op = T.Lambda(lambda image: image + os.getpid())
+    data = ds.Arrays(image=np.zeros((4, 1, 1, 1), np.int64)).map(op).batch(2)
+    assert images(ds.Loader(data, workers=2)).ravel().tolist() == [os.getpid()] * 4
 
 
 def test_stats():

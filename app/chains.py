@@ -10,6 +10,7 @@ from tqdm import tqdm
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.dataset.stages.batch import Batch
+from pixelmill.dataset.stages.map import Map
 
 OnError = Literal["raise", "skip"]
 
@@ -22,8 +23,20 @@ def stages(data: ds.Dataset) -> list[ds.Dataset]:
 
 
 def class_numbers(data: ds.Dataset) -> dict[str, int]:
-    """Return the label of each class that the source has a name for."""
-    return getattr(stages(data)[0], "class_to_idx", {})
+    """Return the label of each named class, or nothing if the stages may have changed them."""
+    sources = [part for part in data._chain() if not part._parents]
+    first, *others = (getattr(source, "class_to_idx", {}) for source in sources)
+    agree = all(other in (first, {}) for other in others)
+    return first if agree and not any(map(_relabels, data._chain())) else {}
+
+
+def _relabels(stage: ds.Dataset) -> bool:
+    if not isinstance(stage, Map):
+        return False
+    written = stage._outputs or stage._inputs
+    return (
+        bool({"label", "labels"} & {*written}) if written else not isinstance(stage.op, T.Operation)
+    )
 
 
 def decoded(data: ds.Dataset, decode: T.Operation | None = None) -> ds.Dataset:

@@ -57,7 +57,7 @@ def run(
     loader = one_pass(result, workers, on_error, seed)
 
     with staged(folder) as scratch, ExitStack() as files:
-        if classes := class_numbers(source):
+        if classes := class_numbers(opened):
             (scratch / "classes.json").write_text(json.dumps(classes, indent=2) + "\n")
         writers: dict[str, Writer] = {
             name: files.enter_context(ImageWriter(scratch, name, ending, source, target))

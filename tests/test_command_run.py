@@ -78,6 +78,11 @@ def test_every_kind_of_data_gives_its_images_in_order(data, capsys):
     assert [Path(path).name for path in listed()] == [path.name for path in paths]
 
 
+def test_classes_are_not_named_when_a_stage_changes_the_labels():
+    pixelmill.run(CORNER, ds.ImageFolder("photos").map(lambda label: 2 - label, "label"), "out")
+    assert files() == ["image.npy", "index.npy", "label.npy", "paths.txt"]
+
+
 def test_a_shuffled_dataset_keeps_paths_with_their_images():
     serialization.save(ds.ImageFolder("photos").shuffle(), "shuffled.json")
     assert run("shuffled.json") == 0

@@ -48,6 +48,14 @@ def encode(image, format="JPEG", **options):
     return buffer.getvalue()
 
 
+def tiff(array, **options):
+    import tifffile
+
+    buffer = io.BytesIO()
+    tifffile.imwrite(buffer, array, **options)
+    return buffer.getvalue()
+
+
 def pillow_rgb(data):
     return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
 

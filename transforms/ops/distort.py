@@ -18,9 +18,10 @@ from pixelmill.transforms.pixels import matrices
 from pixelmill.transforms.pixels.matrices import Point
 from pixelmill.transforms.rng import Rng
 
+_Place = Annotated[float, Between(-(10**9), 10**9)]
 _Sigma = Annotated[float, Between(0, 1000)]
 _Corners = Annotated[
-    Sequence[Pair[float]], Length((4,)), Rule(matrices.spans_plane, "with no three on one line")
+    Sequence[Pair[_Place]], Length((4,)), Rule(matrices.spans_plane, "with no three on one line")
 ]
 
 

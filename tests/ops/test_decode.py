@@ -1,13 +1,12 @@
 import io
 import json
-import random
 
 import imagecodecs
 import numpy as np
 import pytest
-import tifffile
+from fuzzing import capped
 from PIL import Image, ImageFile, ImageOps
-from support import SHARED, assert_same, encode, needs_shared, noise, picture, pillow_rgb
+from support import SHARED, assert_same, encode, needs_shared, noise, picture, pillow_rgb, tiff
 
 from pixelmill import transforms as T
 
@@ -15,12 +14,6 @@ ODD = SHARED / "odd-images"
 EXPECTED = json.loads((ODD / "expected.json").read_text()) if ODD.is_dir() else {}
 CAUSES = ["AppleDouble", "too large", "empty", "Git LFS", "HTML", "truncated"]
 JPEG = encode(picture(100, 90))
-
-
-def tiff(array, **options):
-    buffer = io.BytesIO()
-    tifffile.imwrite(buffer, array, **options)
-    return buffer.getvalue()
 
 
 @needs_shared
@@ -95,6 +88,38 @@ def test_unchanged_keeps_depth_and_bands(dtype, bands, write):
     assert_same(T.Decode("unchanged")(write(array)), array)
 
 
+def test_cmyk_gives_its_colours():
+    inks = np.uint8([[[255, 0, 0, 0], [0, 255, 255, 0], [0, 0, 0, 128]]]).repeat(8, 0).repeat(8, 1)
+    image = T.Decode()(encode(Image.frombytes("CMYK", (24, 8), inks.tobytes()), quality=100))
+    np.testing.assert_allclose(image[4, 4::8], [[0, 255, 255], [255, 0, 0], [127] * 3], atol=1)
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF", "PPM"])
+def test_16_bit_grey_is_scaled(format):
+    levels = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    assert_same(T.Decode()(encode(levels * np.uint16(257), format)), np.dstack([levels] * 3))
+
+
+@pytest.mark.parametrize("size", [(1, 2000), (1, 1), (3, 3), (3, 1)])
+def test_a_side_of_one_or_three_is_not_taken_for_channels(size):
+    image = noise(*size, 3)
+    planar = T.Pipeline([T.Decode(), T.HWC2CHW()])
+    for form in (image, encode(image, "PNG")):
+        assert_same(planar(form), image.transpose(2, 0, 1))
+
+
+@pytest.mark.heavy
+def test_thousands_of_failures_leave_no_memory_in_use():
+    cut = JPEG[:1000]
+    pipeline = T.Pipeline([T.Decode()])
+    pipeline(JPEG)  # it imports the decoder
+    with capped(megabytes=50):  # their pixels come to 135 MB
+        for _ in range(5000):
+            with pytest.raises(T.DataError, match="truncated"):
+                pipeline.build()(cut)
+    assert_same(pipeline(JPEG), pillow_rgb(JPEG))
+
+
 def test_values_without_a_known_scale_are_not_clipped():
     with pytest.raises(T.DataError, match=r"0 to 4095.*unchanged"):
         T.Decode()(tiff(np.float32([[0, 4095]])))
@@ -130,21 +155,6 @@ def test_truncation_is_refused_whatever_pillow_is_told(lenient, monkeypatch):
         T.Pipeline([T.Decode(), T.Crop((0, 0), 8)])(JPEG[:-100])
 
 
-def test_damaged_files_give_pixels_or_a_data_error():
-    rng = random.Random(0)
-    pipeline = T.Pipeline([T.Decode(max_pixels=10**6), T.RandomResizedCrop(8)])
-    outcomes = set()
-    for name in ("JPEG", "PNG", "TIFF", "GIF"):
-        for seed in range(150):
-            data = bytearray(encode(picture(40, 40), name))
-            data[rng.randrange(700)] = rng.randrange(256)
-            try:
-                outcomes.add(pipeline(data, seed=seed).shape)
-            except T.DataError:
-                outcomes.add("refused")
-    assert outcomes == {(8, 8, 3), "refused"}
-
-
 def test_refusals(tmp_path):
     with pytest.raises(T.DataError, match="100 x 90, is too large"):
         T.Decode(max_pixels=100)(JPEG)
@@ -154,6 +164,21 @@ def test_refusals(tmp_path):
         T.Decode()(tmp_path / "gone.jpg")
     with pytest.raises(T.SpecError, match="never a str"):
         T.Decode()("a.jpg")
+
+
+def test_a_tile_larger_than_the_limit_is_refused_unread():
+    data = tiff(noise(9, 9, dtype="f4"), tile=(1024, 1024), compression="zlib")
+    with pytest.raises(T.DataError, match="1024 x 1024, is too large"):
+        T.Decode(max_pixels=10**6)(data)
+
+
+@pytest.mark.parametrize(
+    "options", [{"bitspersample": 12}, {"bitspersample": 16, "lossless": True}]
+)
+def test_a_deep_jpeg_is_refused_as_such(options):
+    data = imagecodecs.jpeg8_encode(picture() * np.uint16(16), **options)
+    with pytest.raises(T.DataError, match=f"is a {options['bitspersample']}-bit JPEG; convert"):
+        T.Decode()(data)
 
 
 COLOURS = noise(6, 7, 3)
@@ -216,3 +241,11 @@ def test_a_pgm_mask_keeps_its_class_numbers():
     classes = GREYS[..., 0] % 21
     sample = T.Decode()(image=COLOURS, mask=b"P5 7 6 20\n" + classes.tobytes())
     assert_same(sample["mask"], classes)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF"])
+def test_exif_tiff_turns_what_pillow_turns(format):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    data = encode(picture(20, 30), format, exif=exif)
+    assert_same(T.Decode(exif="tiff")(data), pillow_rgb(data))

@@ -51,16 +51,22 @@ def read_tiff(data: bytes, request: Request) -> tuple[Array, Any] | None:
 
     with tifffile.TiffFile(io.BytesIO(data)) as file:
         page = file.pages.first
-        request.check_size(page.imagelength * page.imagedepth, page.imagewidth)
+        _check_size(page, request)
         if page.photometric not in _COLOURS or _suits_pillow(page, data):
             return None
-        request.check_size(page.imagelength, page.imagewidth * -(-page.samplesperpixel // 4))
         # Its axes are planes, depth, height, width and samples; planes or samples is 1.
         planes = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
         pixels = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
         if request.mode != "unchanged":
             pixels = _as_shown(pixels, page)
         return pixels, page.tags.valueof("Orientation")
+
+
+def _check_size(page: Any, request: Request) -> None:
+    """Count every four bands as an image. A tile is decoded whole, even past the image's edge."""
+    layers = -(-page.samplesperpixel // 4)
+    request.check_size(page.imagelength * page.imagedepth, page.imagewidth * layers)
+    request.check_size(page.tilelength * page.tiledepth, page.tilewidth * layers)
 
 
 def _extra_bands(page: Any) -> tuple[int, bool]:

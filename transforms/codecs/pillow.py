@@ -1,6 +1,7 @@
 """Every format but ordinary JPEG, through Pillow, with its silent losses put right."""
 
 import io
+import re
 import struct
 from typing import Any
 
@@ -23,6 +24,8 @@ _NOT_IMAGES = {
     b"<": "an HTML or XML page, not an image. Its download probably failed.",
     b"%pdf": "a PDF document, not an image",
 }
+# A JPEG's frame marker and length, and then more than 8 bits for each value.
+_DEEP_JPEG = re.compile(rb"\xff[\xc1-\xc3\xc9-\xcb]\0[\x0b\x11\x14]([\x09-\x10])")
 
 
 class _WholeFile(io.BytesIO):
@@ -125,6 +128,8 @@ def _diagnose(data: bytes) -> str:
     for signature, cause in _NOT_IMAGES.items():
         if start.startswith(signature):
             return f"the file is {cause}"
+    if data.startswith(jpeg.START) and (frame := _DEEP_JPEG.search(data)):
+        return f"the file is a {ord(frame[1])}-bit JPEG; convert it to 16-bit PNG or TIFF"
     if data.startswith((jpeg.START, b"\x89PNG", b"GIF8", b"RIFF")) or data[4:11] == b"ftypavi":
         return "the file is truncated or damaged: its header cannot be read"
     return f"the file is not an image in {', '.join(FORMATS)} format; it starts {data[:12]!r}"

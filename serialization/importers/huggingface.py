@@ -8,6 +8,7 @@ from pixelmill import transforms as T
 from pixelmill.serialization.importers import assembly
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.errors import FormatError, brief
+from pixelmill.transforms.ops.imported import ReduceLabels
 
 NAME_KEYS = ("image_processor_type", "feature_extractor_type")
 
@@ -37,6 +38,7 @@ _DEFAULTS: dict[str, Any] = {
     "image_std": [0.5] * 3,
     "do_pad": False,
     "pad_size": None,
+    "do_reduce_labels": False,
 }
 _PROCESSORS: dict[str, dict[str, Any]] = {
     "Beit": {"resample": 3},
@@ -109,16 +111,16 @@ def translate(config: Any, model: Mapping[str, Any], place: str, *, exif: bool) 
         entry.only("input_data_format", None, "channels_last")
         if family == "Detr" and "do_pad" not in entry:
             given["do_pad"] = entry.get("pad_and_return_pixel_mask", True)
-        entry.ignore("pad_and_return_pixel_mask")
+        if "do_reduce_labels" not in entry:
+            given["do_reduce_labels"] = entry.get("reduce_labels", False)
+        entry.ignore("pad_and_return_pixel_mask", "reduce_labels")  # their names in old files
         for key, value in given.items():
             if key.startswith("do_") and value not in (True, False, None):
                 raise entry.error(f"{key} must be true or false; got {brief(value)}")
-        if any([entry.get("do_reduce_labels", None), entry.get("reduce_labels", None)]):
-            assembly.warn(
-                f"{entry.name} lowers the class numbers of masks by one (do_reduce_labels). "
-                "The imported pipeline gives the same images, but leaves those numbers as they are."
-            )
-        ops = [_decode(given, exif), *_resize(entry, family, given)]
+        ops = [_decode(given, exif)]
+        if given["do_reduce_labels"]:
+            ops.append(ReduceLabels())
+        ops += _resize(entry, family, given)
         if given["do_center_crop"] and family not in _WITHOUT_CROP:
             ops.append(_crop(_exact(entry, given, "crop_size")))
         ops += _values(given)

@@ -4,7 +4,12 @@ import numpy as np
 from support import encode, noise, picture
 
 from pixelmill import transforms as T
-from pixelmill.transforms.ops.imported import DecodeIfNeeded, FilterBoxes, RandomAffineXY
+from pixelmill.transforms.ops.imported import (
+    DecodeIfNeeded,
+    FilterBoxes,
+    RandomAffineXY,
+    ReduceLabels,
+)
 from pixelmill.transforms.ops.imported_points import WithPointList
 
 CASES = [
@@ -28,6 +33,7 @@ CASES = [
         WithPointList(T.RandomCrop(50), labels=["parts"]),
         {"image": picture(), "keypoints": noise(9, 2) / 4, "parts": np.arange(9)},
     ),
+    (ReduceLabels(), {"image": picture(), "mask": noise(60, 80)}),
     FilterBoxes(),
     (
         FilterBoxes(min_width=3, max_ratio=4),

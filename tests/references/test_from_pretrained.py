@@ -9,6 +9,7 @@ from support import SHARED, encode, needs_shared, noise, photos, picture
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
+from pixelmill.cli import main
 from pixelmill.serialization.importers import huggingface
 
 pytestmark = pytest.mark.heavy
@@ -121,6 +122,23 @@ def test_other_settings(family, config, tmp_path):
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(config))
     kind = getattr(transformers, f"{family}ImageProcessorPil")
     same_on_pictures(tmp_path, kind.from_pretrained(tmp_path))
+
+
+@pytest.mark.parametrize("family", ["MobileNetV2", "Segformer"])
+@pytest.mark.parametrize("reduce", [False, True])
+def test_masks(family, reduce, tmp_path):
+    processor = getattr(transformers, f"{family}ImageProcessorPil")(do_reduce_labels=reduce)
+    processor.save_pretrained(tmp_path)
+    for size in [(61, 83), (97, 41), (501, 375)]:  # odd, so that no centre lies on a pixel's edge
+        image, mask = picture(*size), noise(*size)
+        expected = processor(Image.fromarray(image), Image.fromarray(mask))["labels"][0]
+        np.testing.assert_array_equal(imported(tmp_path)(image=image, mask=mask)["mask"], expected)
+
+
+def test_the_command_converts_a_name_on_the_hub(tmp_path):
+    name, image = "google/vit-base-patch16-224", Image.fromarray(picture())
+    assert main(["convert", name, "-o", str(tmp_path / "vit.json")]) == 0
+    close(serialization.load(tmp_path / "vit.json")(image), run(auto(name), image))
 
 
 def test_model_types_have_the_processors_that_transformers_gives_them():

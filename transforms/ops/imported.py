@@ -104,6 +104,29 @@ class Unstack(ColumnOp):
         return tuple(entry.copy() for entry in arrays[0])
 
 
+@register("ReduceLabels")
+class ReduceLabels(Operation):
+    """Lower each class number in a `mask` by one. 0, the background, becomes 255, which stays."""
+
+    def output_spec(self, spec: Spec) -> Spec:
+        return spec
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        masks = schema.roles.named(schema.columns, "mask")
+        return schema.update({name: schema.columns[name].replace(range=None) for name in masks})
+
+    @property
+    def is_random(self) -> bool:
+        return False
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        for name in sample.roles.named(sample.columns, "mask"):
+            if view := annotations.mask_view(sample, name, None, 0):
+                classes = view.pixels()
+                ignored = (classes == 0) | (classes == 255)
+                view.replace(np.where(ignored, np.uint8(255), classes - np.uint8(1)))
+
+
 @register("FilterBoxes")
 class FilterBoxes(Operation):
     """Drop each instance whose box is too small, too thin or mostly cut off, as in Albumentations.

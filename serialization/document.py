@@ -33,9 +33,10 @@ def from_document(document: Any) -> Operation | Dataset:
     for recognises, translate in _IMPORTERS:
         if recognises(document):
             return translate(document)
+    found = document.get("format", list(document)) if isinstance(document, dict) else document
     raise FormatError(
-        'not a pixelmill file: expected an object with "format": "pixelmill". Nor is it a file of '
-        "MindSpore, Albumentations, Hugging Face or timm."
+        f'not a pixelmill file: expected an object with "format": "pixelmill"; got {brief(found)}. '
+        "Nor is it a file of MindSpore, Albumentations, Hugging Face or timm."
     )
 
 
@@ -49,7 +50,9 @@ def _from_ours(document: dict[str, Any]) -> Operation | Dataset:
             "Upgrade pixelmill to load it."
         )
     body = {key: value for key, value in document.items() if key not in _HEAD}
-    is_dataset = list(body) == ["dataset"]
+    is_dataset = "dataset" in body
+    if is_dataset and (others := [key for key in body if key != "dataset"]):
+        raise FormatError(f'unexpected key {brief(others[0])} beside "dataset"')
     try:
         return Dataset._from_node(body["dataset"]) if is_dataset else Operation._from_node(body)
     except DescriptionError as error:

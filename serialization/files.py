@@ -7,12 +7,10 @@ import orjson
 
 from pixelmill.dataset import Dataset
 from pixelmill.serialization.document import from_document, to_document
-from pixelmill.serialization.parsing import Limits, parse
+from pixelmill.serialization.parsing import USUAL_LIMITS, Limits, parse, parse_file
 from pixelmill.transforms import Operation
 from pixelmill.transforms.atomic import replacing
 from pixelmill.transforms.errors import FormatError, brief
-
-_USUAL_LIMITS = Limits()
 
 
 def dumps(obj: Operation | Dataset) -> str:
@@ -23,7 +21,7 @@ def dumps(obj: Operation | Dataset) -> str:
         raise FormatError(f"{obj.name} cannot be written as JSON: {error}") from None
 
 
-def loads(text: str | bytes, *, limits: Limits = _USUAL_LIMITS) -> Any:
+def loads(text: str | bytes, *, limits: Limits = USUAL_LIMITS) -> Any:
     """Return the op, pipeline or dataset that `text` describes, or raise `FormatError`.
 
     The files of MindSpore, Albumentations, Hugging Face and timm are recognised by their content.
@@ -42,14 +40,9 @@ def save(obj: Operation | Dataset, path: str | os.PathLike[str]) -> None:
         file.write(text.encode())
 
 
-def load(path: str | os.PathLike[str], *, limits: Limits = _USUAL_LIMITS) -> Any:
+def load(path: str | os.PathLike[str], *, limits: Limits = USUAL_LIMITS) -> Any:
     """Return the op, pipeline or dataset saved in a file. See `loads`."""
-    text = bytearray()
-    with open(os.fspath(path), "rb") as file:
-        # In pieces, since a pipe has no size to check first.
-        while len(text) <= limits.max_bytes and (piece := file.read(1 << 20)):
-            text += piece
     try:
-        return from_document(parse(text, limits))
+        return from_document(parse_file(path, limits))
     except FormatError as error:
         raise FormatError(f"{os.fspath(path)}: {error}") from None

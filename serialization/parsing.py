@@ -1,6 +1,7 @@
 """From a stranger's text to plain values, within limits."""
 
 import json
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -14,6 +15,9 @@ from pixelmill.transforms.params import PositiveInt
 # In each format that we read, one of these keys marks an op, a source or a stage.
 _OP_KEYS = frozenset({"op", "step", "tensor_op_name", "op_type", "__class_fullname__"})
 _ALBUMENTATIONS_YAML = re.compile(r"^['\"]?(transform|__version__)['\"]? *:", re.MULTILINE)
+_JSON_RULES = (
+    "JSON has straight double quotes, no comments, no comma before ] or }, and \\\\ or / in paths."
+)
 # PyYAML is slow, and takes quadratic time over one long number. Real files are far below these.
 _YAML_CHARACTERS, _YAML_VALUES, _YAML_SCALAR = 1 << 18, 100_000, 4096
 
@@ -33,7 +37,20 @@ class Limits(Config):
         )
 
     def _too_deep(self) -> FormatError:
-        return self._exceeded("max_depth", "levels of nesting")
+        return self._exceeded("max_depth", "levels of nesting, or stages in a row")
+
+
+USUAL_LIMITS = Limits()
+
+
+def parse_file(path: str | os.PathLike[str], limits: Limits) -> Any:
+    """Return the values in a file, of which no more is read than `limits` allow."""
+    text = bytearray()
+    with open(os.fspath(path), "rb") as file:
+        # In pieces, since a pipe has no size to check first.
+        while len(text) <= limits.max_bytes and (piece := file.read(1 << 20)):
+            text += piece
+    return parse(text, limits)
 
 
 def parse(text: str | bytes | bytearray, limits: Limits) -> Any:
@@ -44,6 +61,8 @@ def parse(text: str | bytes | bytearray, limits: Limits) -> Any:
         text = text.removeprefix("\ufeff") if isinstance(text, str) else text.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise FormatError(f"not UTF-8 text ({error.reason}); save it as UTF-8") from None
+    if not text or text.isspace():
+        raise FormatError("it is empty")
     is_yaml = not re.match(r"\s*[{\[]", text) and _ALBUMENTATIONS_YAML.search(text)
     try:
         document = _yaml(text, limits) if is_yaml else _json(text)
@@ -59,7 +78,10 @@ def _json(text: str) -> Any:
         return json.loads(text, object_pairs_hook=_object)
     except FormatError:
         raise
-    except ValueError as error:
+    except json.JSONDecodeError as error:
+        near = text[max(error.pos - 20, 0) : error.pos + 20]
+        raise FormatError(f"not valid JSON: {error}, near {near!r}. {_JSON_RULES}") from None
+    except ValueError as error:  # a number with thousands of digits
         raise FormatError(f"not valid JSON: {error}") from None
 
 
@@ -77,16 +99,19 @@ def _refuse_repeats(keys: Iterable[str], where: str) -> None:
 
 
 def _measure(document: Any, limits: Limits) -> None:
-    level, ops = [document], 0
-    for _ in range(limits.max_depth + 1):
-        level = [value for value in level if isinstance(value, dict | list)]
-        if not level:
-            return
-        ops += sum(isinstance(value, dict) and not _OP_KEYS.isdisjoint(value) for value in level)
+    waiting, ops = [(document, 1)] * isinstance(document, dict | list), 0
+    while waiting:
+        value, depth = waiting.pop()
+        items = value.values() if isinstance(value, dict) else value
+        inner = [item for item in items if isinstance(item, dict | list)]
+        # The stages of a dataset are written as a list, but each holds the one before it.
+        depth += max(sum(isinstance(item, dict) and "step" in item for item in inner) - 1, 0)
+        if depth > limits.max_depth:
+            raise limits._too_deep()
+        ops += isinstance(value, dict) and not _OP_KEYS.isdisjoint(value)
         if ops > limits.max_ops:
             raise limits._exceeded("max_ops", "ops")
-        level = [item for v in level for item in (v.values() if isinstance(v, dict) else v)]
-    raise limits._too_deep()
+        waiting += [(item, depth + 1) for item in inner]
 
 
 def _yaml(text: str, limits: Limits) -> Any:

@@ -103,7 +103,9 @@ def _dtype_name(value: Any) -> str:
 
 
 def _path_text(value: Any) -> str:
-    return str(convert(os.fspath(value) if isinstance(value, os.PathLike) else value, str))
+    text = str(convert(os.fspath(value) if isinstance(value, os.PathLike) else value, str))
+    # In JSON as in Python, "data\train" holds a tab.
+    return _only_if(text, set(text).isdisjoint("\0\a\b\f\n\r\t\v"))
 
 
 _T = TypeVar("_T")
@@ -129,7 +131,9 @@ Size = PositiveInt | Annotated[Sequence[PositiveInt], Length((1, 2))]
 Padding = Count | Annotated[Sequence[Count], Length((1, 2, 4))]
 Fill = int | float | Some[int | float]
 DType = Annotated[Any, Parsed(_dtype_name, "a numeric dtype such as 'float32'")]
-PathText = Annotated[str | os.PathLike[str], Parsed(_path_text, "a path")]
+PathText = Annotated[
+    str | os.PathLike[str], Parsed(_path_text, r"a path, in which \ is typed as \\ or /")
+]
 
 _SCALARS: dict[Any, tuple[str, Callable[[Any], bool]]] = {
     bool: ("True or False", lambda v: isinstance(v, bool)),

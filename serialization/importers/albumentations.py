@@ -34,7 +34,8 @@ _BOX_FORMATS = {
 }
 _POINT_FORMATS = {name: name for name in ("xy", "yx", "xya", "xys", "xyas", "xysa")} | {"xyz": "xy"}
 _ROLES = {"image": "image", "mask": "mask", "masks": "masks", "bboxes": "boxes"}
-_MOST_SELECTIONS = 256
+# One transform can become many ops, and selections inside selections multiply.
+_MOST_SELECTIONS, _MOST_OPS = 256, 10_000
 
 
 def recognises(document: Any) -> bool:
@@ -75,6 +76,7 @@ class _Chain:
     mask_fills: set[float] = field(default_factory=set)
     # The steps that drop boxes after each transform.
     box_filter: Ops = field(default_factory=list)
+    op_count: int = 0
 
     def translate(
         self, node: Any, place: str, forced: bool = False, outermost: bool = False
@@ -86,6 +88,7 @@ class _Chain:
             if entry.name not in _CONTAINERS:
                 ops: Ops = entry.look_up(TRANSFORMS, "transform")(entry)
                 self._note_mask_fill(entry)
+                self._count(entry, ops)
             elif entry.name == "Compose":
                 ops = self._compose(entry, outermost)
             else:
@@ -121,7 +124,36 @@ class _Chain:
             return [T.RandomChoice([parts[0], parts[-1]], [p, 1 - p])]
         if entry.name == "OneOf":
             return [T.RandomChoice(parts, [_chance(_entry(n, "")) for n in entry["transforms"]])]
-        return _some_of(entry, parts)
+        return self._some_of(entry, parts)
+
+    def _some_of(self, entry: Entry, parts: Ops) -> Ops:
+        """Return a choice among all the selections that `SomeOf` or `RandomOrder` can make."""
+        count, repeats = entry.get("n", 1), entry.get("replace", False)
+        shuffles = entry.name == "RandomOrder"
+        if count >= len(parts) and not repeats:
+            return [T.RandomOrder(parts)] if shuffles else parts
+        numbers = range(len(parts))
+        picks: Any = (itertools.permutations if shuffles else itertools.combinations)(
+            numbers, min(count, len(parts))
+        )
+        if repeats:
+            picks = itertools.product(numbers, repeat=min(count, _MOST_SELECTIONS))
+        picks = list(itertools.islice(picks, _MOST_SELECTIONS + 1))
+        if max(len(picks), count) > _MOST_SELECTIONS:
+            raise entry.error(
+                f"n={count} of {len(parts)} allows over {_MOST_SELECTIONS} selections"
+            )
+        selections = [[parts[n] for n in (pick if shuffles else sorted(pick))] for pick in picks]
+        for ops in selections:
+            self._count(entry, ops)
+        return [T.RandomChoice([assembly.one_op(ops) for ops in selections])]
+
+    def _count(self, entry: Entry, ops: Sequence[T.Operation]) -> None:
+        for op in ops:
+            self.op_count += 1
+            if self.op_count > _MOST_OPS:
+                raise entry.error(f"with this, the translation has over {_MOST_OPS:,} ops")
+            self._count(entry, op._parts)
 
     def _compose(self, entry: Entry, outermost: bool) -> Ops:
         entry.ignore("is_check_shapes", "strict", "save_applied_params", "seed")
@@ -221,25 +253,6 @@ def _sometimes(ops: Ops, p: float) -> Ops:
     if len(ops) == 1 and ops[0] in _RANDOM_FLIPS:
         return [_RANDOM_FLIPS[ops[0]](p)]
     return [T.RandomApply(ops, p)] if p else []
-
-
-def _some_of(entry: Entry, parts: Ops) -> Ops:
-    """Return a choice among all the selections that `SomeOf` or `RandomOrder` can make."""
-    count, repeats = entry.get("n", 1), entry.get("replace", False)
-    count = count if repeats else min(count, len(parts))
-    numbers, shuffles = range(len(parts)), entry.name == "RandomOrder"
-    if count == len(parts) and not repeats:
-        return [T.RandomOrder(parts)] if shuffles else parts
-    picks: Any = (itertools.permutations if shuffles else itertools.combinations)(
-        numbers, min(count, len(parts))
-    )
-    if repeats:
-        picks = itertools.product(numbers, repeat=min(count, _MOST_SELECTIONS))
-    picks = list(itertools.islice(picks, _MOST_SELECTIONS + 1))
-    if max(len(picks), count) > _MOST_SELECTIONS:
-        raise entry.error(f"n={count} of {len(parts)} allows over {_MOST_SELECTIONS} selections")
-    orders = picks if shuffles else map(sorted, picks)
-    return [T.RandomChoice([assembly.one_op([parts[n] for n in order]) for order in orders])]
 
 
 def _labels(entry: Entry) -> Sequence[str]:

@@ -17,6 +17,8 @@ Ops = list[T.Operation]
 _WARP_FILTERS = {0: "nearest", 1: "bilinear", 2: "bicubic"}
 _FILTERS = {**_WARP_FILTERS, 3: "box", 4: "lanczos"}
 _BORDERS = {0: "constant", 1: "edge", 2: "symmetric", 4: "reflect"}
+# Each size in a range becomes an op.
+_WIDEST_BLUR = 999
 
 
 def _range(value: Any, *, low: float | None = None) -> tuple[Any, Any]:
@@ -196,7 +198,10 @@ def _jitter(entry: Entry) -> Ops:
 
 
 def _solarize(entry: Entry) -> Ops:
-    low, high = (share * 255 for share in _range(entry.get("threshold_range", (0.5, 0.5))))
+    shares = _range(entry.get("threshold_range", (0.5, 0.5)))
+    if not all(0 <= share <= 1 for share in shares):
+        raise entry.error(f"threshold_range must lie in [0, 1]; got {list(shares)}")
+    low, high = (share * 255 for share in shares)
     # Each byte's chance is the length of the thresholds that it is the first to reach.
     levels = range(math.ceil(low), math.ceil(high) + 1)
     chances = [min(high, level) - max(low, level - 1) for level in levels]
@@ -223,6 +228,8 @@ def _odd_sizes(entry: Entry) -> int | tuple[int, int]:
 def _gaussian_blur(entry: Entry) -> Ops:
     sigma = _range(entry.get("sigma_limit", (0.5, 3.0)), low=0)
     low, high = _range(entry.get("blur_limit", 0), low=0)
+    if not 0 <= low <= high <= _WIDEST_BLUR:
+        raise entry.error(f"blur_limit must lie in [0, {_WIDEST_BLUR}]; got {[low, high]}")
     # A size of 0 follows from sigma. The widest will do, as the further weights are next to none.
     sizes = Counter((size or 2 * int(3.5 * sigma[1])) | 1 for size in range(low, high + 1))
     sigma = max(sigma[0], 1e-3), max(sigma[1], 1e-3)

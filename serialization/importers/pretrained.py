@@ -1,6 +1,5 @@
 """Finds a published model's preprocessing settings, in a folder or on the Hugging Face Hub."""
 
-import json
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -9,6 +8,7 @@ from typing import Any
 
 from pixelmill import transforms as T
 from pixelmill.serialization.importers import huggingface, timm
+from pixelmill.serialization.parsing import USUAL_LIMITS, parse_file
 from pixelmill.transforms.errors import FormatError, brief
 from pixelmill.transforms.extras import require
 
@@ -93,10 +93,9 @@ def _read(path: Path | None) -> dict[str, Any] | None:
     if path is None or not path.is_file():
         return None
     try:
-        # Not orjson: Python wrote these files, and a model's config may hold Infinity.
-        document = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"{path.name} is not valid JSON: {error}") from None
+        document = parse_file(path, USUAL_LIMITS)
+    except FormatError as error:
+        raise FormatError(f"{path.name}: {error}") from None
     if not isinstance(document, dict):
         raise FormatError(f"{path.name} must hold an object; got {brief(document)}")
     return document

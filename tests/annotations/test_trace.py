@@ -78,3 +78,11 @@ def test_a_step_with_no_inverse_is_named(op):
 def test_a_trace_shows_the_draws_of_an_erasing_op():
     trace = T.Pipeline([T.CutOut(1, fill=9)]).trace(np.zeros((20, 30), np.uint8), seed=0)
     assert [draw.value for draw in trace.steps[0].draws] == np.argwhere(trace.output)[0].tolist()
+
+
+def test_a_box_comes_back_through_a_letterbox():
+    box = np.float32([[100, 40, 300, 440]])
+    trace = T.Pipeline([T.Letterbox(416)]).trace(image=np.zeros((480, 640, 3), np.uint8), boxes=box)
+    predicted = [[65, 78, 195, 338]]  # times 0.65, and 52 rows down
+    np.testing.assert_allclose(trace.output["boxes"], predicted, atol=1e-3)
+    np.testing.assert_allclose(trace.invert(boxes=predicted)["boxes"], box, atol=1e-3)

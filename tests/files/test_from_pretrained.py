@@ -11,6 +11,7 @@ from PIL import Image
 from support import encode, picture
 
 from pixelmill import serialization
+from pixelmill.cli import main
 from pixelmill.serialization import FormatError, from_pretrained
 from pixelmill.serialization.importers import pretrained
 
@@ -87,10 +88,18 @@ def test_a_bundled_processor_wins_and_a_bom_is_read(folder):
     assert from_pretrained(path)(picture()).shape == (3, 8, 8)
 
 
-@pytest.mark.parametrize("change", [{"do_rescale": False}, {"reduce_labels": True}])
-def test_what_looks_wrong_warns_at_the_callers_line(change):
-    with pytest.warns(UserWarning, match="check_ranges=False|class numbers") as caught:
-        pipeline = pretrained.from_config(VIT | change)
+@pytest.mark.parametrize("key", ["do_reduce_labels", "reduce_labels"])
+def test_class_numbers_are_lowered_on_request(key):
+    config = {"image_processor_type": "SegformerImageProcessor", "size": [1, 4], key: True}
+    pipeline, mask = pretrained.from_config(config), np.uint8([[0, 1, 150, 255]])
+    for given in (mask, encode(mask, "PNG")):
+        assert pipeline(image=picture(1, 4), mask=given)["mask"].tolist() == [[255, 0, 149, 255]]
+    assert pipeline(picture()).shape == (3, 1, 4)
+
+
+def test_what_looks_wrong_warns_at_the_callers_line():
+    with pytest.warns(UserWarning, match="check_ranges=False") as caught:
+        pipeline = pretrained.from_config(VIT | {"do_rescale": False})
     assert [warning.filename for warning in caught] == [__file__]
     assert pipeline(picture()).shape == (3, 24, 24)
 
@@ -132,7 +141,7 @@ def test_missing_and_damaged_files(tmp_path):
     with pytest.raises(FormatError, match=r"found no preprocessor_config\.json"):
         from_pretrained(tmp_path)
     (tmp_path / "config.json").write_text("{")
-    with pytest.raises(FormatError, match=r"config\.json is not valid JSON"):
+    with pytest.raises(FormatError, match=r"config\.json: not valid JSON"):
         from_pretrained(tmp_path)
 
 
@@ -156,6 +165,8 @@ def test_a_hub_name_fetches_config_files_alone(folder, monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
     assert from_pretrained("team/model", revision="v2") == from_pretrained(path)
     assert all(name.endswith("config.json") and revision == "v2" for name, revision in asked)
+    assert main(["convert", "team/model", "-o", str(path / "ours.json")]) == 0
+    assert serialization.load(path / "ours.json") == from_pretrained(path)
     with pytest.raises(FormatError, match=r"team/other: there is no such folder.*404"):
         from_pretrained("team/other")
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)

@@ -1,6 +1,7 @@
 import json
 import os
 
+import numpy as np
 import pytest
 from support import assert_same
 
@@ -23,6 +24,13 @@ def test_a_short_hand_written_file(tmp_path):
     path.write_text(document(*ops, {"op": "Normalize", "params": NORMALIZE}), encoding="utf-8-sig")
     expected = T.Pipeline([T.Decode(), T.Resize(256), T.Normalize([127.5], [127.5])])
     assert serialization.load(path) == expected
+
+
+def test_positions_dtypes_and_numpy_scalars_survive():
+    pad = T.PadToSize((np.int64(3), 4), position="top_left", fill=np.uint8(9))
+    loaded = serialization.loads(serialization.dumps(T.Pipeline([pad, T.TypeCast(np.uint16)])))
+    expected = np.pad(np.ones((2, 2), np.uint16), ((0, 1), (0, 2)), constant_values=9)
+    assert_same(loaded(np.ones((2, 2), np.uint8)), expected)
 
 
 def test_from_json_is_the_exact_inverse():

@@ -1,16 +1,14 @@
-"""Whatever a file holds, loading gives a result or a `FormatError`."""
+"""Files past a limit, and files as people save them, load or meet a quick, clear refusal."""
 
-import copy
 import json
-import random
 import subprocess
 import sys
 
 import pytest
-from mindspore_data import images, mapped, native, python, stage
-from support import SHARED
+from fuzzing import capped
+from mindspore_data import native
+from support import noise
 
-from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.serialization import FormatError, Limits
@@ -30,6 +28,33 @@ transform:
 def laughs(entry):
     lines = [f"a{n + 1}: &a{n + 1} {entry.replace('@', f'*a{n}')}" for n in range(30)]
     return "\n".join(["transform: &a0 {k: 1}", *lines])
+
+
+def ours(**body):
+    return json.dumps({"format": "pixelmill", "version": 1, **body})
+
+
+def op(name, **params):
+    return {"op": name, "params": params}
+
+
+def chain(root="photos", *stages):
+    return ours(dataset=[{"step": "ImageFolder", "params": {"root": root}}, *stages])
+
+
+def theirs(name, **params):
+    return {"__class_fullname__": name, **params}
+
+
+def selections(depth):
+    inner = selections(depth - 1) if depth else theirs("InvertImg")
+    return theirs("SomeOf", n=3, replace=True, transforms=[inner, theirs("InvertImg")])
+
+
+@pytest.fixture(autouse=True)
+def _capped():
+    with capped():
+        yield
 
 
 @pytest.mark.parametrize(
@@ -61,12 +86,85 @@ def test_each_limit_is_exact_and_settable(key, enough, tmp_path):
         (laughs("[@, @, @]"), "aliases written out"),
         (laughs("{<<: [@, @, @]}"), "aliases written out"),
         (None, "use load"),
+        (chain("photos", *[{"step": "shuffle"}] * 3000), "stages in a row.*max_depth"),
+        (json.dumps(selections(20)), "over 10,000 ops"),
+        (json.dumps(theirs("GaussianBlur", blur_limit=10**9)), "blur_limit must lie"),
+        (json.dumps(theirs("Solarize", threshold_range=[0, 10**9])), "threshold_range must lie"),
+        ("\r\n", "it is empty"),
+        (FLIPS.encode("utf-16"), "save it as UTF-8"),
+        (FLIPS.replace("1,", "1,,"), "line 3 .* near .*1,,.*no comma before"),
+        (FLIPS.replace("pixelmill", "Pixelmill"), "got 'Pixelmill'"),
+        (ours(dataset=[], remark=""), "unexpected key 'remark'"),
+        (chain("@").replace("@", r"C:\photos"), r"near .*photos.* \\\\ or / in paths"),
+        (
+            chain("@").replace("@", r"data\train"),
+            r"root must be a path, .* or /; got 'data\\train'",
+        ),
     ],
     ids=lambda value: str(value)[:24],
 )
 def test_refusals(text, words):
     with pytest.raises(FormatError, match=words):
         serialization.loads(text)
+
+
+def test_the_longest_chain_that_loads_can_be_used(folder):
+    text = chain(str(folder), *[{"step": "map", "params": {"op": {"op": "Decode"}}}] * 120)
+    data = serialization.loads(text)
+    assert repr(data).count("map") == 120
+    assert data == serialization.loads(serialization.dumps(data))
+    assert data[0]["image"].shape == (50, 90, 3)
+
+
+HUGE = 10**9 + 1
+SQUARE = [[0, 0], [1, 0], [1, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value", "others"),
+    [
+        ("AugMix", "chain_depth", HUGE, {}),
+        ("AugMix", "mixture_width", HUGE, {}),
+        ("BoxBlur", "kernel_size", HUGE, {}),
+        ("CLAHE", "tile_grid_size", [3, HUGE], {}),
+        ("CoarseDropout", "count", [1, HUGE], {}),
+        ("CutOut", "num_patches", HUGE, {"length": 1}),
+        ("ElasticTransform", "sigma", HUGE, {}),
+        ("GaussianBlur", "kernel_size", HUGE, {"sigma": HUGE}),
+        ("MixUp", "num_classes", HUGE, {}),
+        ("OneHot", "num_classes", HUGE, {}),
+        ("Perspective", "end_points", [*SQUARE[:3], [1e39, 1e300]], {"start_points": SQUARE}),
+        ("RandAugment", "num_ops", HUGE, {}),
+        ("RandomErasing", "max_attempts", HUGE, {}),
+        ("RandomIoUCrop", "trials", HUGE, {}),
+        ("RandomOrder", "transforms", [op("Invert")] * 101, {}),
+        ("RandomResizedCrop", "max_attempts", HUGE, {"size": 8}),
+        ("RandomSelectSubpolicy", "policy", [[[op("Invert"), 0.5]] * 101], {}),
+        ("TimmRandAugment", "config", f"rand-n{HUGE}", {}),
+        ("UniformAugment", "transforms", [op("Invert")] * 101, {}),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_parameter_that_would_never_end_is_refused(name, key, value, others):
+    with pytest.raises(FormatError, match=f"^{key}: {name}: {key} must be"):
+        serialization.loads(ours(**op(name, **{key: value}, **others)))
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [
+        [op("Resize", size=HUGE)],
+        [op("Pad", padding=HUGE)],
+        [op("PadEnd", pad_shape=[HUGE, None, None])],
+        [op("OneHot", num_classes=1000)] * 4,
+        [op("TenCrop", size=8)] * 12,
+    ],
+    ids=lambda ops: ops[0]["op"],
+)
+def test_an_op_that_would_make_too_much_is_stopped(ops):
+    pipeline = serialization.loads(ours(**op("Pipeline", ops=ops, max_pixels=10**6)))
+    with pytest.raises(T.SpecError, match=rf"{ops[0]['op']}: .*1,000,000 pixels.*max_pixels"):
+        pipeline(noise(8, 8, 3))
 
 
 def test_other_libraries_files_are_recognised():
@@ -79,60 +177,3 @@ def test_other_libraries_files_are_recognised():
 def test_importing_leaves_heavy_libraries_alone():
     code = "import sys, pixelmill.serialization; print({'yaml', 'numba', 'cv2'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-ODD = [None, True, 0, -1, 3, 0.5, 1e308, 10**30, float("nan"), "", "x", "\ud800", [], [[]], [0], {}]
-
-
-def originals():
-    colour = T.RandomChoice([T.ColorJitter(0.3), T.RandomApply([T.Invert()]), T.Pad(2, (1, 2, 3))])
-    ours = T.Pipeline([T.Decode(), T.RandomResizedCrop(32), colour, T.Normalize([9], [9])])
-    data = ds.ImageFolder("a").concat(ds.ImageFolder("b").subset([1])).sample([1, 2])
-    theirs = [
-        python("Compose", transforms=[python("Decode", to_pil=True), python("FiveCrop", size=4)]),
-        native("Pad", padding=[1, 2, 3, 4], fill_value=[1, 2, 3], padding_mode=0),
-        native("Fill", data=[3], shape=[], type="int64"),
-    ]
-    graph = stage("Batch", mapped(images(), theirs[1:]), batch_size=2, drop_remainder=True)
-    texts = [serialization.dumps(obj) for obj in (ours, data.shard(0, 2).map(ours).batch(2))]
-    corpus = [json.loads(path.read_text()) for path in sorted(SHARED.glob("mindspore/pipelines/*"))]
-    return [*map(json.loads, texts)] * 4 + [theirs, graph, *corpus]
-
-
-def slots(value):
-    """Yield every list or object in a document, with each of its keys."""
-    if isinstance(value, dict | list):
-        for key in value if isinstance(value, dict) else range(len(value)):
-            yield value, key
-            yield from slots(value[key])
-
-
-def mutated(document, rng):
-    document = copy.deepcopy(document)
-    places = list(slots(document))
-    (holder, key), (other, other_key) = rng.choice(places), rng.choice(places)
-    kind = rng.randrange(8)
-    if kind == 0:
-        del holder[key]
-    elif kind > 1:
-        holder[key] = copy.deepcopy(other[other_key] if kind < 4 else rng.choice(ODD))
-    text = bytearray(json.dumps(document).encode())
-    if kind == 1:
-        text[rng.randrange(len(text))] = rng.randrange(256)
-    return bytes(text)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_mutated_files_load_or_are_refused():
-    rng, documents, loaded, rounds = random.Random(0), originals(), 0, 1000
-    for _ in range(rounds):
-        text = mutated(rng.choice(documents), rng)
-        try:
-            serialization.loads(text)
-            loaded += 1
-        except FormatError:
-            continue
-        except Exception as error:
-            error.add_note(repr(text))
-            raise
-    assert 0 < loaded < rounds

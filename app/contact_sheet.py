@@ -14,6 +14,7 @@ from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.chains import class_numbers, decoded, fitted, mapped, on_cpu
 from pixelmill.drawing import Tile, annotated, grid
+from pixelmill.image_files import LONGEST_SIDE
 from pixelmill.inputs import PathLike, open_data, open_pipeline
 from pixelmill.outputs import vacant
 from pixelmill.transforms.atomic import replacing
@@ -22,7 +23,6 @@ from pixelmill.transforms.params import PositiveInt, argument
 # These change the numbers that stand for a colour, and not the colour.
 _UNITS = (T.Normalize, T.Rescale, T.ToTensor, T.ToDtype, T.TypeCast)
 _STEPS_IN_A_ROW = 5
-_LONGEST_SIDE = {"JPEG": 65500, "WEBP": 16383}
 _BYTES = np.array([0, 255], np.uint8)
 
 
@@ -62,7 +62,7 @@ def preview(
 
 def _save(sheet: Image.Image, target: Path) -> None:
     kind = Image.registered_extensions()[target.suffix.lower()]
-    if max(sheet.size) > _LONGEST_SIDE.get(kind, max(sheet.size)):
+    if max(sheet.size) > LONGEST_SIDE[kind]:
         raise T.ParameterError(
             f"preview: a sheet of {sheet.height} x {sheet.width} is too large for {kind}. "
             "Write a .png file, or show fewer samples or draws."

@@ -21,6 +21,7 @@ _SAVING: dict[str, dict[str, Any]] = {
     "jpg": {"format": "JPEG", "quality": 95},
     "webp": {"format": "WEBP", "lossless": True},
 }
+LONGEST_SIDE = {"PNG": 2**31 - 1, "JPEG": 65500, "WEBP": 16383}
 # In bytes. Python recurses over folders, so this also bounds their depth.
 _LONGEST_NAME = 800
 _NAME_FAULTS = (errno.EEXIST, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EINVAL, errno.EILSEQ)
@@ -47,6 +48,8 @@ class Encode(T.Operation):
                 f"run: a {self.ending} file cannot hold {image.dtype} {image.shape}. "
                 f"{cure} arrays in place of images."
             )
+        if max(pixels.shape[:2]) > LONGEST_SIDE[_SAVING[self.ending]["format"]]:
+            raise T.DataError(f"run: {image.shape} is too large for a {self.ending} file; use png")
         file = io.BytesIO()
         Image.fromarray(pixels).save(file, **_SAVING[self.ending])
         return file.getvalue()

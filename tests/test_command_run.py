@@ -9,6 +9,7 @@ import sys
 import tarfile
 import tracemalloc
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -248,6 +249,21 @@ def test_what_is_in_the_way_stops_a_run_before_the_earlier_one_is_removed(obstac
     assert run("photos", "--images", "--force") == 1
     assert "in the way" in capsys.readouterr().err
     assert files(".") == before
+
+
+def test_an_image_too_large_for_the_format_is_a_bad_sample():
+    data = ds.Arrays(image=[noise(1, 16384, 3), noise(1, 16383, 3)])
+    samples, (error,) = pixelmill.run(T.Invert(), data, "out", images="webp", on_error="skip")
+    assert (samples, error.index) == (1, 0)
+
+
+def test_a_run_that_stops_while_replacing_another_has_no_list_of_paths(monkeypatch):
+    assert run("photos") == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", Mock(side_effect=[None, None, KeyboardInterrupt]))
+        assert run("photos/cat", "--force") == 130
+    assert files() == []
+    assert run("photos/cat", "--force") == 0
 
 
 def test_no_listed_path_is_a_formula():

@@ -27,4 +27,4 @@ def test_imports_go_one_way(package):
 def test_a_kernel_file_stands_alone():
     for path in (REPOSITORY / "transforms/kernels").glob("*.py"):
         ours = [name for name in imported(path) if name.startswith("pixelmill")]
-        assert all(".kernels.jit." in name or name.endswith(".LOCK") for name in ours), path
+        assert path.stem == "jit" or all(".kernels.jit." in name for name in ours), path

@@ -77,3 +77,7 @@ def suggest(word: Any, choices: Any) -> str:
     folded = {choice.lower(): choice for choice in choices}
     near = get_close_matches(str(word).lower(), folded, n=1)
     return f" Did you mean {folded[near[0]]!r}?" if near else ""
+
+
+class UnstackableError(Exception):
+    """Rows that were fetched as a stacked batch must be fetched one by one. Users never see it."""

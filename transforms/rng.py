@@ -19,6 +19,7 @@ _MASK = 2**64 - 1
 _GAMMA = 0x9E3779B97F4A7C15
 _UNIT = 2.0**-53
 _PIECE = 1 << 16
+_READY = 8
 _FEW = 16
 
 
@@ -46,11 +47,12 @@ class Rng:
     Given an array of keys, `random`, `uniform` and `integers` draw once for each key.
     """
 
-    __slots__ = ("_drawn", "_key")
+    __slots__ = ("_drawn", "_key", "_ready")
 
     def __init__(self, key: Key) -> None:
         self._key = key
         self._drawn = 0
+        self._ready: Sequence[float] = ()
 
     def _twin(self) -> "Rng":
         """Return a generator that makes the same draws as this one will."""
@@ -58,13 +60,21 @@ class Rng:
         twin._drawn = self._drawn
         return twin
 
+    @property
+    def _is_plural(self) -> bool:
+        """Whether it has a key for each sample of a batch."""
+        return isinstance(self._key, np.ndarray)
+
     def _each(self) -> list["Rng"]:
         """Return a twin for each sample: one for each key of an array, or else just one."""
-        if not isinstance(self._key, np.ndarray):
+        if not self._is_plural:
             return [self._twin()]
+        # The first few draws of them all cost less in one go.
+        numbers = np.arange(self._drawn + _READY)
+        ready = ((derive(self._key[:, None], numbers) >> 11) * _UNIT).tolist()
         twins = [Rng(key) for key in self._key.tolist()]
-        for twin in twins:
-            twin._drawn = self._drawn
+        for twin, draws in zip(twins, ready, strict=True):
+            twin._drawn, twin._ready = self._drawn, draws
         return twins
 
     def bits(self, size: Shape = None) -> Any:
@@ -78,6 +88,9 @@ class Rng:
 
     def random(self, size: Shape = None) -> Any:
         """Draw from [0, 1)."""
+        if size is None and self._drawn < len(self._ready):
+            self._drawn += 1
+            return self._ready[self._drawn - 1]
         return (self.bits(size) >> 11) * _UNIT
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Shape = None) -> Any:

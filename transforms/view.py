@@ -10,7 +10,7 @@ A warp has no place in the form: it is computed at once, and its result becomes 
 """
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -115,7 +115,7 @@ class View:
             fill = fill_values(move.fill, self.dtype, self.channels)
             self.replace(warp(self.pixels(), move, fill))
             return
-        elif (move.height, move.width) != (self.height, self.width):
+        elif move.height != self.height or move.width != self.width:
             self._add_scale(move)
         self._pending = True
 
@@ -230,7 +230,7 @@ class View:
             return _frame(kept, y0 - top, x0 - left, self._padding.fill, out)
         row = (y0 - y, y1 - y, x0 - x, x1 - x, top - y0, left - x0, self._flip_y, self._flip_x)
         places = np.stack(np.broadcast_arrays(*row), 1) if varies else np.array([row])
-        self._paint(pixels, places, out)
+        self._painter(pixels.dtype)(pixels, places, out)
         return out
 
     def _read(self, y0: int, y1: int, x0: int, x1: int) -> tuple[Array, int, int]:
@@ -244,21 +244,30 @@ class View:
         assert self._scale
         y0, y1, x0, x1 = bounds
         top, left, height, width = self._crop
-        first_y, last_y = reach(self._scale, height, self._scale.height, y0, y1)
-        first_x, last_x = reach(self._scale, width, self._scale.width, x0, x1)
-        pixels, y, x = self._read(top + first_y, top + last_y, left + first_x, left + last_x)
+        pixels, y, x = self._read(*self._reach(*bounds))
         if out is None:
             out = np.empty((self.count, y1 - y0, x1 - x0, self.channels), pixels.dtype)
         resample(pixels, (top - y, left - x, height, width), self._scale, y0, x0, out)
         return out, y0, x0
 
-    def _paint(self, pixels: Array, places: Array, out: Array) -> None:
-        padding, pixels, out = self._padding, _movable(pixels), _movable(out)
+    def _reach(self, y0: int, y1: int, x0: int, x1: int) -> tuple[int, int, int, int]:
+        """Return bounds on the source pixels that these scaled ones are made from."""
+        assert self._scale
+        top, left, height, width = self._crop
+        first_y, last_y = reach(self._scale, height, self._scale.height, y0, y1)
+        first_x, last_x = reach(self._scale, width, self._scale.width, x0, x1)
+        return top + first_y, top + last_y, left + first_x, left + last_x
+
+    def _painter(self, before: np.dtype[Any]) -> Callable[[Array, Array, Array], None]:
+        """Return `paint(pixels, places, out)`, which pads, flips and looks up the table."""
+        padding, stand_in = self._padding, _BY_SIZE[before.itemsize]
         mode = kernels.paint.MODES[padding.padding_mode] if padding else 0
-        fill: Any = padding.fill if padding else np.empty(0, pixels.dtype)
-        table = None if self.table is None else _movable(self.table)
-        paint = kernels.paint.painter(pixels.dtype, None if table is None else out.dtype)
-        paint(pixels, places, mode, _movable(fill), table, out)
+        fill: Any = padding.fill if padding else np.empty(0, stand_in)
+        fill, table = _movable(fill), None if self.table is None else _movable(self.table)
+        paint = kernels.paint.painter(stand_in, None if table is None else table.dtype)
+        return lambda pixels, places, out: paint(
+            _movable(pixels), places, mode, fill, table, _movable(out)
+        )
 
 
 def _movable(array: Array) -> Array:

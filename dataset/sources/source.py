@@ -8,10 +8,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.transforms.batching.stacking import grain_for, stack
 from pixelmill.transforms.errors import DataError
 from pixelmill.transforms.params import Count, Some
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
@@ -145,7 +148,16 @@ class Source(Generic[Kind], Dataset):
             )
         return index
 
-    def _get(self, row: int, place: int, epoch: Epoch) -> Sample:
+    @cached_property
+    def _grain(self) -> int:
+        return grain_for(self._schema.roles, list(self._schema.columns))
+
+    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
+        if type(row) is np.ndarray:
+            return stack([self._sample(each) for each in row.tolist()], epoch.workers)
+        return self._sample(row)
+
+    def _sample(self, row: int) -> Sample:
         index = self._index
         if row in index.faults:
             raise _error(index, row)

@@ -10,7 +10,7 @@ import numpy as np
 from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.rescue import Rescue
-from pixelmill.transforms.batching.collate import Collate, Collator, NothingLeftError
+from pixelmill.transforms.batching.collate import Collate, Collator, NothingLeftError, Tally
 from pixelmill.transforms.batching.collate_pad import padded_schema
 from pixelmill.transforms.errors import DataError, ParameterError
 from pixelmill.transforms.params import PositiveInt
@@ -64,7 +64,8 @@ class Batch(Stage):
         def fetch(offset: Any) -> Sample:
             return self.data._get(first_row + offset, first_place + stride * offset, epoch)
 
-        batch = Collator(len(rows), epoch.workers, self.collate).gather(fetch, self.data._grain)
+        collator = Collator(len(rows), epoch.workers, self.collate)
+        batch = collator.gather(fetch, self.data._grain, epoch.once(self, lambda _: Tally()))
         batch.places = places
         return batch
 
@@ -87,6 +88,7 @@ class Batch(Stage):
             return rescue.note(offsets.item(slot), error)
 
         collator = Collator(len(offsets), epoch.workers, self.collate, note)
-        batch = collator.gather(fetch, 0 if rescue.failures else self.data._grain)
+        grain = 0 if rescue.failures else self.data._grain
+        batch = collator.gather(fetch, grain, epoch.once(self, lambda _: Tally()))
         batch.places = places[offsets[collator.kept]]
         return batch

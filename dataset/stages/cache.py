@@ -11,7 +11,8 @@ from pixelmill.dataset.stages.cache_entries import Entry
 from pixelmill.dataset.stages.cache_stores import Directory, Memory
 from pixelmill.dataset.stages.map import crossing_of
 from pixelmill.dataset.stages.order import require_one_order
-from pixelmill.transforms.errors import ParameterError
+from pixelmill.transforms.batching.stacking import grain_for, stack
+from pixelmill.transforms.errors import ParameterError, UnstackableError
 from pixelmill.transforms.params import Count, PathText
 from pixelmill.transforms.sample import Sample
 
@@ -40,7 +41,9 @@ class Cache(Stage):
 
     @cached_property
     def _grain(self) -> int:
-        return 0
+        if self.directory is not None or self._batch_size:
+            return 0
+        return grain_for(self._schema.roles, list(self._schema.columns))
 
     @cached_property
     def _store(self) -> Memory | Directory:
@@ -48,7 +51,12 @@ class Cache(Stage):
             return Memory(self.max_bytes)
         return Directory(self.directory, self.data, self.max_bytes)
 
-    def _get(self, row: int, place: Any, epoch: Epoch) -> Sample:
+    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
+        if type(row) is np.ndarray:
+            entries = [self._store.find(each, epoch) for each in row.tolist()]
+            if None in entries:
+                raise UnstackableError  # so that all the threads help to make them
+            return stack([entry.sample() for entry in entries if entry], epoch.workers)
         if row < 0 or _is_patched(epoch):  # a row below zero is of another rank's share
             return self.data._get(row, place, epoch)
         entry = self._store.find(row, epoch)

@@ -13,8 +13,7 @@ from pixelmill.dataset.stages.columns import require_in_schema
 from pixelmill.dataset.stages.lookup import groups_of
 from pixelmill.dataset.stages.numbers import ReorderByNumbers, Weights, pick
 from pixelmill.transforms import portable
-from pixelmill.transforms.batching.collate import UnstackableError
-from pixelmill.transforms.errors import ParameterError
+from pixelmill.transforms.errors import ParameterError, UnstackableError
 from pixelmill.transforms.params import Count, PositiveInt
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample

@@ -1,8 +1,10 @@
 """Ops that move pixels."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import ClassVar
 
+from pixelmill.transforms.batching.pile import Pile
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Displace, Flip, Move, size_after
 from pixelmill.transforms.operation import Operation
@@ -23,6 +25,9 @@ class GeometricOp(Operation):
 
     _drawing_method = "moves"
     _lazy = True
+
+    # Whether `moves` gives flips alone, which a pile takes as a whole.
+    _mirrors: ClassVar[bool] = False
 
     # Set it if `moves` also works when each draw is an array, with an entry for each image of a
     # batch. Small images are then drawn and computed a batch at a time.
@@ -48,7 +53,7 @@ class GeometricOp(Operation):
 
     @property
     def _vectorized(self) -> bool:
-        return self.draws_arrays or not self.is_random
+        return type(self)._run is GeometricOp._run
 
     def _infer_columns(self, schema: Schema) -> Schema:
         roles = schema.roles
@@ -61,31 +66,57 @@ class GeometricOp(Operation):
         return annotation_specs.moved(schema, before, after).update(images)
 
     def _run(self, sample: Sample, rng: Rng) -> None:
+        if sample.count and self._moves_apart(sample, rng):
+            self._move_piles(sample, rng)
+            return
         views, height, width = annotations.frame(sample)
         self._move(sample, views, Moved(self.name, self.moves(height, width, rng), height, width))
 
+    def _moves_apart(self, sample: Sample, rng: Rng) -> bool:
+        """Say whether the images of a stacked batch each need a call of `moves`."""
+        if rng._is_plural and not self.draws_arrays:
+            return True
+        columns = sample.columns.values()
+        return not self._mirrors and any(type(view) is Pile and view.is_open for view in columns)
+
+    def _move_piles(self, sample: Sample, rng: Rng) -> None:
+        piles = {name: Pile.from_view(sample.view(name)) for name in sample.subjects()}
+        rngs = rng._each() if rng._is_plural else repeat(rng)
+        limit = sample.roles.max_pixels
+        for own, *parts in zip(rngs, *(pile.parts for pile in piles.values()), strict=False):
+            height, width = parts[0].height, parts[0].width
+            _move_images(parts, self.moves(height, width, own), height, width, limit)
+        for pile in piles.values():
+            pile.measure()
+        sample.columns.update(piles)
+
     def _move(self, sample: Sample, views: list[View], step: Moved) -> None:
         """Apply a step's moves to the images, which are `views`, and to all that follows them."""
-        (_, moves, height, width), limit = step, sample.roles.max_pixels
-        for move in moves:
-            if not isinstance(move, _SIZELESS) and move.height * move.width > limit:
-                raise SpecError(
-                    f"would turn a {height} x {width} image into {move.height} x {move.width}, "
-                    f"beyond the limit of {limit:,} pixels. Bound its long side, as with "
-                    "max_size, or raise Pipeline(max_pixels=)."
-                )
-        for view in views:
-            if view.height != height or view.width != width:
-                raise SpecError(
-                    f"the images of a sample move together, so they must have one size; got "
-                    f"{height} x {width} and {view.height} x {view.width}"
-                )
-            for move in moves:
-                view.move(move)
+        _move_images(views, step.moves, step.height, step.width, sample.roles.max_pixels)
         if not sample.roles.spatial.isdisjoint(sample.columns):
             annotations.follow(sample, step, len(views[0].frames) if views else 0)
         if sample.history is not None:
             sample.history.append(step)
+
+
+def _move_images(
+    views: Sequence[View], moves: Sequence[Move], height: int, width: int, limit: int
+) -> None:
+    for move in moves:
+        if not isinstance(move, _SIZELESS) and move.height * move.width > limit:
+            raise SpecError(
+                f"would turn a {height} x {width} image into {move.height} x {move.width}, "
+                f"beyond the limit of {limit:,} pixels. Bound its long side, as with "
+                "max_size, or raise Pipeline(max_pixels=)."
+            )
+    for view in views:
+        if view.height != height or view.width != width:
+            raise SpecError(
+                f"the images of a sample move together, so they must have one size; got "
+                f"{height} x {width} and {view.height} x {view.width}"
+            )
+        for move in moves:
+            view.move(move)
 
 
 def height_and_width(size: int | Sequence[int]) -> tuple[int, int]:

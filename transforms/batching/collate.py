@@ -2,16 +2,18 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from typing import Any, Literal
 
 import numpy as np
 
 from pixelmill.transforms.batching.collate_pad import pad_batch
+from pixelmill.transforms.batching.stacking import Files
 from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.devices.samples import DeviceColumn, rebind, stack_tensors
 from pixelmill.transforms.devices.view import DeviceView
-from pixelmill.transforms.errors import DataError, MisfitError
+from pixelmill.transforms.errors import DataError, MisfitError, UnstackableError
 from pixelmill.transforms.roles import PER_INSTANCE
 from pixelmill.transforms.sample import Sample, is_pillow
 from pixelmill.transforms.view import View
@@ -33,8 +35,11 @@ class ClashError(MisfitError):
     """Samples do not fit into one batch. The chain is at fault, so neither may be passed over."""
 
 
-class UnstackableError(Exception):
-    """Asks a `Collator` to fetch these rows one by one."""
+class Tally:
+    """How fetching rows stacked has fared, so that it is given up where it keeps failing."""
+
+    def __init__(self) -> None:
+        self.lead = 2
 
 
 class NothingLeftError(Exception):
@@ -85,17 +90,19 @@ class Collator:
         rows = np.arange(self._count)
         return np.delete(rows, self._left_out) if self._left_out else rows
 
-    def gather(self, fetch: Callable[[Any], Sample], grain: int) -> Sample:
+    def gather(
+        self, fetch: Callable[[Any], Sample], grain: int, tally: Tally | None = None
+    ) -> Sample:
         """Return the batch of the samples `fetch(row)`.
 
         With a `grain`, `fetch` gets an array of up to that many rows, and returns them stacked.
         """
-        count, workers = self._count, self._workers
-        grain = grain if self._collate == "stack" else 0
-        step = grain or min(max(count // (4 * max(workers.count, 1)), 1), _CHUNK)
-        chunks = [range(start, min(start + step, count)) for start in range(0, count, step)]
-        work = self._stacked if grain else self._one_by_one
-        workers.share(lambda rows: work(fetch, rows), chunks)
+        count, workers, tally = self._count, self._workers, tally or Tally()
+        if grain and self._collate == "stack":
+            even = -(-count // -(-count // grain))
+            workers.share(partial(self._stacked, fetch, tally), _chunks(range(count), even))
+        else:
+            self._apart(fetch, range(count))
         if len(self._left_out) == count:
             raise NothingLeftError
         assert self._first
@@ -107,15 +114,30 @@ class Collator:
             batch.roles = batch.roles.declare({_APART: "fixed"})
         return batch
 
-    def _stacked(self, fetch: Callable[[Any], Sample], rows: range) -> None:
+    def _stacked(self, fetch: Callable[[Any], Sample], tally: Tally, rows: range) -> None:
+        if tally.lead <= 0:
+            return self._apart(fetch, rows)
         try:
             start = perf_counter()
             samples = fetch(np.arange(rows.start, rows.stop))
+            if any(type(column) is Files for column in samples.columns.values()):
+                raise UnstackableError  # one thread would read them all
             fetched = perf_counter()
             self._put(slice(rows.start, rows.stop), samples)
             self._workers.clock.add(fetching=fetched - start, computing=perf_counter() - fetched)
-        except (DataError, UnstackableError):
-            self._one_by_one(fetch, rows)  # which also names a bad sample
+            tally.lead += 1
+            return None
+        except UnstackableError:
+            tally.lead -= 1
+        except Exception:  # it will come again, with the name of its sample
+            pass
+        if len(rows) == self._count:  # the shapes may have been those of bad samples
+            self._first, self._columns = None, {}
+        return self._apart(fetch, rows)
+
+    def _apart(self, fetch: Callable[[Any], Sample], rows: range) -> None:
+        size = min(max(len(rows) // (4 * max(self._workers.count, 1)), 1), _CHUNK)
+        self._workers.share(partial(self._one_by_one, fetch), _chunks(rows, size))
 
     def _one_by_one(self, fetch: Callable[[Any], Sample], rows: range) -> None:
         check, start = self._workers.check, perf_counter()
@@ -171,6 +193,8 @@ class Collator:
                         self._finished(value) if apart else sample.value(name)
                     )
                     continue
+                if isinstance(value, int | float | np.generic):  # other rows came stacked
+                    value = np.asarray(value)
                 if _form(value, sample) != (column.shape[1:], column.dtype):
                     sample.export()  # if the file is damaged, that is the news
                     raise _clash(name, sample, first)
@@ -184,7 +208,7 @@ class Collator:
 
     def _open(self, sample: Sample) -> Sample:
         """Lay the batch out after the first sample to arrive."""
-        if self._rescue:
+        if self._rescue and not sample.count:
             sample.export()  # a sample that will be left out must not set the shapes
         with self._lock:
             if self._first is None:
@@ -232,6 +256,10 @@ class Collator:
             return column if listed or self._is_apart(name, first) else stack_tensors(column)
         column = column[self.kept] if self._left_out else column
         return _like(example, column) if isinstance(example, View) else column
+
+
+def _chunks(rows: range, size: int) -> list[range]:
+    return [rows[at : at + size] for at in range(0, len(rows), size)]
 
 
 def row_of(error: DataError) -> int | None:

@@ -113,6 +113,7 @@ class Workers:
     ) -> None:
         self.count = count
         self.buffers = buffers or Buffers()
+        self.scratch = Buffers()
         self.clock = clock or Clock()
         self._most = self.count - caller_works
         # Enter the lock and not the condition, whose Python code Ctrl-C can leave holding it.

@@ -1,7 +1,9 @@
 """Remembers where the blocks of JPEGs lie, so that only a crop's own need be decoded."""
 
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,14 +15,10 @@ _OVERHEAD = 200
 _UNSUITED = np.empty(0, np.int64)
 
 
-class Piece(NamedTuple):
-    """A small JPEG that holds one rectangle of a larger one."""
-
-    data: Any
-    top: int
-    left: int
-    height: int
-    width: int
+# A file's key and content, the bounds to cover, and how far its subsampled colour reaches.
+Order = tuple[int, Any, tuple[int, int, int, int, int]]
+# A small JPEG that holds one rectangle of a larger one, and its top, left, height and width.
+Piece = tuple[NDArray[np.uint8], int, int, int, int]
 
 
 class CropIndex:
@@ -43,35 +41,23 @@ class CropIndex:
     def __len__(self) -> int:
         return sum(entry is not _UNSUITED for entry in list(self._entries.values()))
 
-    def cut(
-        self, key: int, data: bytes, bounds: tuple[int, int, int, int], margin: int
-    ) -> Piece | None:
-        """Return a piece of a sequential JPEG that covers `bounds`, or None if there can be none.
-
-        `key` stands for the file. `margin` is how far subsampled colour reaches, in pixels.
-        """
-        entry = self._entries.get(key)
-        if entry is _UNSUITED or (entry is None and self._full):
-            return None
-        splice = kernels.splice
-        arrays = (
-            np.frombuffer(data, np.uint8),
-            np.empty(splice.STATE_SHAPE, np.int32),
-            np.empty(splice.work_size(len(data)), np.uint8),
-        )
-        try:
-            if entry is not None:
-                size, *place = splice.cut(*arrays, entry, *bounds, margin)
-            if entry is None or not size:
-                # A block takes two bits at least, so this is room for any file's checkpoints.
-                entry = np.empty(len(data) // 4 + 2, np.int64)
-                entry = entry[: splice.scan(*arrays, entry)].copy()
-                self._keep(key, entry)
-                size, *place = splice.cut(*arrays, entry, *bounds, margin)
-        except (IndexError, ValueError):
-            self.refuse(key)
-            return None
-        return Piece(arrays[2][:size], *place)
+    def cut(self, orders: Sequence[Order]) -> list[Piece | None]:
+        """Return a piece of each of a group of sequential JPEGs, or None if it can have none."""
+        entries = [self._entries.get(key) for key, _, _ in orders]
+        files = [np.frombuffer(data, np.uint8) for _, data, _ in orders]
+        wanted = [order[2] for order in orders]
+        known = [n for n, entry in enumerate(entries) if entry is not None and len(entry)]
+        pieces: list[Piece | None] = [None] * len(orders)
+        if known:
+            found = _cut(*([items[n] for n in known] for items in (files, entries, wanted)))
+            for n, piece in zip(known, found, strict=True):
+                pieces[n] = piece
+        for n, entry in enumerate(entries):
+            if not (pieces[n] or entry is _UNSUITED or (entry is None and self._full)):
+                entry = _scan(files[n])  # it is new, or has changed
+                pieces[n] = _cut([files[n]], [entry], [wanted[n]])[0] if len(entry) else None
+                self._keep(orders[n][0], entry if pieces[n] else _UNSUITED)
+        return pieces
 
     def refuse(self, key: int) -> None:
         """Note that a file must be decoded in the ordinary way."""
@@ -91,3 +77,30 @@ class CropIndex:
                 self.size += entry.nbytes + _OVERHEAD
         finally:
             self._lock.release()
+
+
+def _scratch(files: Sequence[Any]) -> tuple[Any, Any]:
+    size = kernels.splice.work_size([len(file) for file in files])
+    return np.empty(kernels.splice.STATE_SHAPE, np.int32), np.empty(size, np.uint8)
+
+
+def _scan(file: NDArray[np.uint8]) -> NDArray[np.int64]:
+    # A block takes two bits at least, so this is room for any file's checkpoints.
+    entry = np.empty(len(file) // 4 + 2, np.int64)
+    try:
+        return entry[: kernels.splice.scan(file, *_scratch([file]), entry)].copy()
+    except (IndexError, ValueError):
+        return _UNSUITED
+
+
+def _cut(files: list[Any], entries: list[Any], wanted: list[Any]) -> list[Piece | None]:
+    (state, work), found = _scratch(files), np.zeros((len(files), 5), np.int64)
+    groups = kernels.group(files), kernels.group(entries)
+    with suppress(IndexError, ValueError):
+        kernels.splice.cut(*groups, np.array(wanted), state, work, found)
+    pieces: list[Piece | None] = []
+    at = 0
+    for size, top, left, height, width in found.tolist():
+        pieces.append((work[at : at + size], top, left, height, width) if size else None)
+        at += size
+    return pieces

@@ -1,13 +1,13 @@
 """JPEG through libjpeg-turbo, without the GIL, decoding no more than a window needs."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from pixelmill.transforms.codecs.crop_index import CropIndex
+from pixelmill.transforms.codecs.crop_index import CropIndex, Order, Piece
 from pixelmill.transforms.codecs.jpeg_header import Header, read_header
 from pixelmill.transforms.codecs.pixels import Array, Request, finish, upright
 from pixelmill.transforms.errors import DataError
@@ -27,9 +27,9 @@ def _decoder() -> Callable[..., Array]:
     return simplejpeg.decode_jpeg  # type: ignore[no-any-return]
 
 
-def open_jpeg(data: bytes, request: Request, path: str | None) -> "Jpeg | None":
+def open_jpeg(data: bytes | memoryview, request: Request, path: str | None) -> "Jpeg | None":
     """Return an ordinary grey or colour JPEG, still undecoded, or None for any other file."""
-    header = read_header(data) if data.startswith(START) else None
+    header = read_header(data) if data[:2] == START else None
     # libjpeg-turbo's own CMYK conversion is two levels off Pillow's.
     if header is None or header.components not in (1, 3):
         return None
@@ -45,7 +45,9 @@ class Jpeg:
     # The image is decoded at this fraction of its size.
     _factor = 1
 
-    def __init__(self, data: bytes, header: Header, request: Request, path: str | None) -> None:
+    def __init__(
+        self, data: bytes | memoryview, header: Header, request: Request, path: str | None
+    ) -> None:
         self._data, self._header, self._request, self._path = data, header, request, path
         self._orientation = header.orientation if request.exif else 1
         self._turned = self._orientation in (5, 6, 7, 8)
@@ -82,28 +84,31 @@ class Jpeg:
 
     def _stored(self, y0: int, y1: int, x0: int, x1: int) -> tuple[Array, int, int]:
         """Like `read`, before any turn, and in the cheapest way that the file allows."""
-        if self._header.sequential:
-            share = (y1 - y0) * (x1 - x0) / (self.shape[1] * self.shape[2])
-            index = self.index if share < _MOST_SHARE and len(self._data) >= _LEAST_BYTES else None
-            if index and (found := self._piece(*index, y0, y1, x0, x1)):
-                return found
-            if (pixels := self._top_rows(y1)) is not None:
-                return pixels, 0, 0
-        return self._whole(), 0, 0
+        order = self._order(y0, y1, x0, x1)
+        return self._from_piece(self.index[0].cut([order])[0] if order and self.index else None, y1)
 
-    def _piece(self, index: CropIndex, key: int, *bounds: int) -> tuple[Array, int, int] | None:
-        """Decode a rectangle alone, or return None."""
-        factor = self._factor
-        y0, y1, x0, x1 = bounds
-        full = (y0 * factor, y1 * factor, x0 * factor, x1 * factor)
-        if not (piece := index.cut(key, self._data, full, 2 * factor)):
+    def _order(self, y0: int, y1: int, x0: int, x1: int) -> Order | None:
+        """Return what to ask the index for, if it is worth asking."""
+        _, height, width, _ = self.shape
+        pays = (y1 - y0) * (x1 - x0) < _MOST_SHARE * height * width
+        suits = self._header.sequential and len(self._data) >= _LEAST_BYTES
+        if not (self.index and pays and suits):
             return None
-        try:
-            pixels = _decoder()(piece.data, **self._scale(piece.height, piece.width))
-        except (ValueError, KeyError):
-            index.refuse(key)
-            return None
-        return pixels, piece.top // factor, piece.left // factor
+        by = self._factor
+        return self.index[1], self._data, (y0 * by, y1 * by, x0 * by, x1 * by, 2 * by)
+
+    def _from_piece(self, piece: Piece | None, rows: int) -> tuple[Array, int, int]:
+        """Decode a piece or, failing that, the file down to `rows`."""
+        if piece and self.index:
+            data, top, left, height, width = piece
+            try:
+                pixels = _decoder()(data, **self._scale(height, width))
+                return pixels, top // self._factor, left // self._factor
+            except (ValueError, KeyError):
+                self.index[0].refuse(self.index[1])
+        if self._header.sequential and (first := self._top_rows(rows)) is not None:
+            return first, 0, 0
+        return self._whole(), 0, 0
 
     def _top_rows(self, rows: int) -> Array | None:
         """Decode the first rows, by lowering the height in the header, or return None."""
@@ -130,7 +135,7 @@ class Jpeg:
             if pixels is None:
                 from pixelmill.transforms.codecs.pillow import decode_file
 
-                pixels = decode_file(self._data, Request(exif=False), factor)
+                pixels = decode_file(bytes(self._data), Request(exif=False), factor)
             if pixels.shape[:2] != (-(-header.height // factor), -(-header.width // factor)):
                 raise DataError("the JPEG is damaged: it declares more than one size")
         except DataError as error:
@@ -145,7 +150,37 @@ class Jpeg:
         return {"min_height": -(-height // self._factor), "min_width": -(-width // self._factor)}
 
 
-def decode_strictly(data: bytes, sequential: bool, **options: Any) -> Array | None:
+def read_group(
+    sources: Sequence[Any], bounds: Sequence[tuple[int, int, int, int]]
+) -> tuple[list[Array], list[tuple[int, int]]]:
+    """Return blocks of several arrays or JPEGs that cover `bounds`, and where each block lies.
+
+    The JPEGs, which share one index, have their pieces cut in one call.
+    """
+    orders = {
+        n: order
+        for n, source in enumerate(sources)
+        if type(source) is Jpeg
+        and source._orientation == 1
+        and (order := source._order(*bounds[n]))
+    }
+    pieces = {}
+    if orders:
+        index = sources[min(orders)].index[0]
+        pieces = dict(zip(orders, index.cut(list(orders.values())), strict=True))
+    blocks, corners = [], []
+    for n, source in enumerate(sources):
+        if n in pieces:
+            pixels, top, left = source._from_piece(pieces[n], bounds[n][1])
+            pixels = pixels[None]
+        else:
+            pixels, top, left = source.read(*bounds[n]) if type(source) is Jpeg else (source, 0, 0)
+        blocks.append(pixels)
+        corners.append((top, left))
+    return blocks, corners
+
+
+def decode_strictly(data: bytes | memoryview, sequential: bool, **options: Any) -> Array | None:
     """Decode, or return None if Pillow should judge: it forgives flaws that harm no pixel.
 
     Missing data is refused here, because Pillow can fill it with grey in silence.
@@ -156,6 +191,6 @@ def decode_strictly(data: bytes, sequential: bool, **options: Any) -> Array | No
         if "premature end" not in str(error).lower():
             return None
         # Only in a single scan does a clean decode prove that no more than the marker is missing.
-        if sequential and not data.endswith(END):
-            return decode_strictly(data + END, sequential, **options)
+        if sequential and data[-2:] != END:
+            return decode_strictly(bytes(data) + END, sequential, **options)
         raise DataError("the JPEG is truncated: its data ends before its last row") from None

@@ -22,7 +22,7 @@ class Header(NamedTuple):
     restarts: bool
 
 
-def read_header(data: bytes) -> Header | None:
+def read_header(data: bytes | memoryview) -> Header | None:
     """Return the header of an ordinary 8-bit JPEG, or None for anything else."""
     at, frame, restarts, orientation = 2, 0, False, None
     try:
@@ -31,7 +31,7 @@ def read_header(data: bytes) -> Header | None:
             if marker in _TABLES:
                 pass
             elif marker == _APP1:
-                if orientation is None and data.startswith(b"Exif\0\0", at + 4):
+                if orientation is None and data[at + 4 : at + 10] == b"Exif\0\0":
                     orientation = _orientation(data[at + 10 : end])
             elif marker == _RESTART_INTERVAL:
                 restarts = data[at + 4 : at + 6] != b"\0\0"
@@ -49,9 +49,9 @@ def read_header(data: bytes) -> Header | None:
     return Header(height, width, components, orientation or 1, frame, at, sequential, restarts)
 
 
-def _orientation(tiff: bytes) -> int:
+def _orientation(tiff: bytes | memoryview) -> int:
     """Return the tag from the first directory of EXIF data; the second is the thumbnail's."""
-    order = "<" if tiff.startswith(b"II") else ">"
+    order = "<" if tiff[:2] == b"II" else ">"
     try:
         (start,) = struct.unpack_from(order + "I", tiff, 4)
         (count,) = struct.unpack_from(order + "H", tiff, start)

@@ -6,7 +6,11 @@ numba's cache notices changes only to a kernel's own file, so no module here imp
 import importlib
 import os
 import threading
+from collections.abc import Sequence
 from typing import Any
+
+# A kernel takes several arrays as a tuple, whose length is part of its type.
+GROUP = 8
 
 # A child forked while another thread imports numba or compiles would hang on numba's locks.
 LOCK = threading.RLock()
@@ -16,6 +20,11 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=LOCK.release,
         after_in_child=LOCK.release,
     )
+
+
+def group(arrays: Sequence[Any]) -> tuple[Any, ...]:
+    """Return up to `GROUP` arrays as a tuple of that length."""
+    return (*arrays, *[arrays[0]] * (GROUP - len(arrays)))
 
 
 def __getattr__(name: str) -> Any:

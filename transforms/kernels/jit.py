@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
-from pixelmill.transforms.kernels import LOCK
+from pixelmill.transforms.kernels import GROUP, LOCK
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -27,6 +27,11 @@ def reads(dtype: Any, ndim: int, layout: str = "C") -> Any:
 def writes(dtype: Any, ndim: int, layout: str = "C") -> Any:
     """Return the type of an array that a kernel writes to."""
     return numba.types.Array(numba.from_dtype(np.dtype(dtype)), ndim, layout)
+
+
+def group_of(kind: Any) -> Any:
+    """Return the type of what `kernels.group` makes."""
+    return numba.types.UniTuple(kind, GROUP)
 
 
 def helper(function: F) -> F:

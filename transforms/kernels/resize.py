@@ -19,6 +19,7 @@ from pixelmill.transforms.kernels.jit import (
     BOOL,
     INT,
     Kernel,
+    group_of,
     helper,
     inner,
     intrinsic,
@@ -29,6 +30,7 @@ from pixelmill.transforms.kernels.jit import (
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
 Taps = tuple[Ints, Ints, NDArray[Any]]
 
 _NEAREST, _EXACT, _BOX, _BILINEAR, _HAMMING, _BICUBIC, _LANCZOS = range(7)
@@ -106,12 +108,12 @@ def _taps(kind: int, antialias: bool, old: int, new: int, start: int, count: int
 
 
 @helper
-def _fixed_taps(kind: int, antialias: bool, axis: NDArray[np.int64], count: int, size: int) -> Taps:
+def _fixed_taps(kind: int, antialias: bool, axis: Longs, at: int, count: int, size: int) -> Taps:
     old, new, start, origin = axis
     firsts, counts, weights = _taps(kind, antialias, old, new, start, count)
     fixed = np.empty(weights.shape, np.int32)
     for i in range(count):
-        firsts[i] += origin
+        firsts[i] += origin - at
         for tap in range(weights.shape[1]):
             weight = weights[i, tap] * (1 << _BITS)
             fixed[i, tap] = int(weight + math.copysign(0.5, weight))
@@ -233,18 +235,12 @@ def _across(
         _transpose(blended, 0, _LANES, after, strip, out, y * after, after)
 
 
-@kernel(reads(np.uint8, 4), reads(np.int64, 2), INT, BOOL, BOOL, writes(np.uint8, 4))
-def resize_bytes(
-    source: Bytes, axes: NDArray[np.int64], kind: int, antialias: bool, down_first: bool, out: Bytes
-) -> None:
-    """Write part of a resized image to `out`. Both are (frames, height, width, channels).
-
-    `axes` has a row for the height and one for the width: the size before and after, the first
-    output pixel wanted, and where in `source` the image starts.
-    """
+@helper
+def _resize(source: Bytes, job: Longs, y: int, x: int, out: Bytes) -> None:
     frames, height, width, channels = out.shape
-    down = _fixed_taps(kind, antialias, axes[0], height, source.shape[1])
-    across = _fixed_taps(kind, antialias, axes[1], width, source.shape[2])
+    kind, antialias, down_first = job[8], job[9] != 0, job[10]
+    down = _fixed_taps(kind, antialias, job[:4], y, height, source.shape[1])
+    across = _fixed_taps(kind, antialias, job[4:8], x, width, source.shape[2])
     top, left = np.int64(down[0][0]), across[0][0] * channels
     rows = down[0][-1] + down[1][-1] - top
     span = (across[0][-1] + across[1][-1]) * channels - left
@@ -259,6 +255,30 @@ def resize_bytes(
         else:
             _across(src, top * step + left, step, rows, channels, across, between)
             _blend(between, -top * line, line, down, target, zero, line)
+
+
+@kernel(reads(np.uint8, 4), reads(np.int64, 1), writes(np.uint8, 4))
+def resize_bytes(source: Bytes, job: Longs, out: Bytes) -> None:
+    """Write part of a resized image to `out`. Both are (frames, height, width, channels).
+
+    `job` holds, for the height and then the width, the size before and after, the first output
+    pixel wanted and where in `source` the image starts. Then come the filter, whether to
+    antialias, and whether the pass down comes first.
+    """
+    _resize(source, job, 0 * job[0], 0 * job[0], out)  # a literal would compile it once more
+
+
+@kernel(
+    group_of(reads(np.uint8, 4)),
+    reads(np.int64, 2),
+    reads(np.int64, 2),
+    reads(np.int64, 1),
+    writes(np.uint8, 4),
+)
+def resize_group(sources: Any, corners: Longs, jobs: Longs, frames: Longs, out: Bytes) -> None:
+    """Like `resize_bytes`, for blocks that lie at `corners` of their images, into `frames`."""
+    for i, frame in enumerate(frames):
+        _resize(sources[i], jobs[i], corners[i, 0], corners[i, 1], out[frame : frame + 1])
 
 
 @kernel(INT, BOOL, INT, INT, INT, INT)

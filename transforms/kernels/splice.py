@@ -9,6 +9,7 @@ A file's bytes steer every index here, so each access is checked. `IndexError` a
 mean that the file does not suit. Nothing allocates, as numba leaks memory when it raises.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,15 @@ from llvmlite import ir
 from numba import types
 from numpy.typing import NDArray
 
-from pixelmill.transforms.kernels.jit import INT, guarded, intrinsic, kernel, reads, writes
+from pixelmill.transforms.kernels.jit import (
+    INT,
+    group_of,
+    guarded,
+    intrinsic,
+    kernel,
+    reads,
+    writes,
+)
 
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]
@@ -44,11 +53,12 @@ _HEIGHT, _WIDTH, _MCU_HEIGHT, _MCU_WIDTH, _COLUMNS, _MCUS, _BLOCKS, _RESTART, _S
 _READ, _WRITTEN, _PLAN = 9, 12, 15
 # Four short symbols are taken from one load, which holds 57 bits or more.
 _SHORT = 15
+_WORK_PER_BYTE, _WORK_BESIDES = 4, 4096
 
 
-def work_size(file_size: int) -> int:
-    """Return how much scratch memory `scan` and `cut` need."""
-    return 4 * file_size + 4096
+def work_size(file_sizes: Sequence[int]) -> int:
+    """Return how much scratch memory `scan` and `cut` need for these files."""
+    return _WORK_PER_BYTE * sum(file_sizes) + _WORK_BESIDES * len(file_sizes)
 
 
 def _word_pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -452,31 +462,9 @@ def _cover(first: int, stop: int, size: int, unit: int, margin: int) -> tuple[in
     return low, min(max(-(-(stop + margin) // unit), low + 2), count)
 
 
-@kernel(
-    reads(np.uint8, 1),
-    writes(np.int32, 2),
-    writes(np.uint8, 1),
-    reads(np.int64, 1),
-    *[INT] * 5,
-    _nrt=False,
-    boundscheck=True,
-)
-def cut(
-    data: Bytes,
-    state: Ints,
-    work: Bytes,
-    index: Words,
-    y0: int,
-    y1: int,
-    x0: int,
-    x1: int,
-    margin: int,
-) -> tuple[int, int, int, int, int]:
-    """Write a JPEG that covers these bounds at the start of `work`.
-
-    Return its size in bytes, which is 0 if `index` is another file's, and its top, left, height
-    and width.
-    """
+@guarded
+def _cut(data: Bytes, state: Ints, work: Bytes, index: Words, wanted: Words) -> Any:
+    y0, y1, x0, x1, margin = wanted
     if index[0] != _checksum(data):
         return 0, 0, 0, 0, 0
     # The stream is done with by the time that the result overwrites it.
@@ -502,3 +490,28 @@ def cut(
     rows, across = min(last_row * tall, height) - top, min(last_column * wide, width) - left
     size = _stuff(bits, to >> 3, stream, _write_header(data, state, rows, across, stream))
     return size, top, left, rows, across
+
+
+@kernel(
+    group_of(reads(np.uint8, 1)),
+    group_of(reads(np.int64, 1)),
+    reads(np.int64, 2),
+    writes(np.int32, 2),
+    writes(np.uint8, 1),
+    writes(np.int64, 2),
+    _nrt=False,
+    boundscheck=True,
+)
+def cut(files: Any, indexes: Any, wanted: Words, state: Ints, work: Bytes, pieces: Words) -> None:
+    """Write a JPEG for each file, one after the other, at the start of `work`.
+
+    A row of `wanted` holds the bounds to cover (y0, y1, x0, x1), and how far subsampled colour
+    reaches. A row of `pieces` gets a JPEG's size in bytes, which is 0 if the index is another
+    file's, and its top, left, height and width.
+    """
+    at = 0
+    for i in range(len(wanted)):
+        room = work[at : at + _WORK_PER_BYTE * len(files[i]) + _WORK_BESIDES]
+        for column, value in enumerate(_cut(files[i], state, room, indexes[i], wanted[i])):
+            pieces[i, column] = value
+        at += pieces[i, 0]

@@ -171,7 +171,7 @@ class RandomResizedCrop(SizedCrop, Resizing):
             self._refuse("scale", "shares of the image's area, such as (0.08, 1.0)")
 
     def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
-        resize = self._scale(*height_and_width(self.size))
+        resize = self._resize
         for _ in range(self.max_attempts):
             area = height * width * rng.uniform(self.scale[0], self.scale[1])
             ratio = portable.exp(rng.uniform(*self._log_ratio))
@@ -182,6 +182,10 @@ class RandomResizedCrop(SizedCrop, Resizing):
         rows = max(min(round(width / self.ratio[0]), height), 1)
         columns = max(min(round(height * self.ratio[1]), width), 1)
         return [Window((height - rows) // 2, (width - columns) // 2, rows, columns), resize]
+
+    @cached_property
+    def _resize(self) -> Move:
+        return self._scale(*height_and_width(self.size))
 
     @cached_property
     def _log_ratio(self) -> tuple[float, float]:

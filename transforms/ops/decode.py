@@ -7,9 +7,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from pixelmill.transforms import codecs
-from pixelmill.transforms.codecs.jpeg import Jpeg
+from pixelmill.transforms.batching.pile import Pile
+from pixelmill.transforms.batching.stacking import Files
+from pixelmill.transforms.codecs.crop_index import CropIndex
+from pixelmill.transforms.codecs.jpeg import Jpeg, open_jpeg
 from pixelmill.transforms.codecs.mask import decode_mask
-from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.errors import SpecError, UnstackableError
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.params import Between, PositiveInt
 from pixelmill.transforms.rng import Rng
@@ -105,12 +108,15 @@ class Decode(Operation):
     def _decode_images(self, sample: Sample, names: list[str]) -> None:
         for name in names:
             value = sample.columns[name]
+            if type(value) is Files:
+                sample.columns[name] = self._pile(value, sample.crop_index, name)
+                continue
             if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8:
                 value = value.tobytes()
             if isinstance(value, ENCODED_TYPES) or is_pillow(value):
                 source = codecs.decode(value, self._request, turn_tiff=self.exif == "tiff")
                 if type(source) is Jpeg and sample.crop_index is not None:
-                    source.index = sample.crop_index, hash((sample.path, sample.index, name))
+                    source.index = sample.crop_index, hash(((sample.path, sample.index), name))
                 sample.columns[name] = View(source)
                 continue
             if isinstance(value, str):
@@ -120,3 +126,18 @@ class Decode(Operation):
             ready = view.dtype == np.uint8 and view.channels == (3 if self.mode == "rgb" else 1)
             if self.mode != "unchanged" and not ready:
                 view.replace(codecs.to_bytes(view.pixels(), self._request))
+
+    def _pile(self, files: Files, index: CropIndex | None, name: str) -> Pile:
+        if self.mode != "rgb":
+            raise UnstackableError
+        contents, request = files.read(), self._request
+        sources: list[Any] = [open_jpeg(data, request, None) for data in contents]
+        # Other files are decoded here and now, by this thread alone.
+        if sources.count(None) > len(sources) // 8:
+            raise UnstackableError
+        for row, (source, origin) in enumerate(zip(sources, files.origins, strict=True)):
+            if source is None:
+                sources[row] = codecs.decode(contents[row], request, turn_tiff=self.exif == "tiff")
+            elif index is not None:
+                source.index = index, hash((origin, name))
+        return Pile(sources, files.workers)

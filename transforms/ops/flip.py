@@ -9,6 +9,7 @@ from pixelmill.transforms.rng import Rng
 
 class _Mirror(GeometricOp):
     draws_arrays = True
+    _mirrors = True
 
     def output_size(self, height: int | None, width: int | None) -> Size:
         return height, width

@@ -10,6 +10,7 @@ import numpy as np
 from pixelmill.transforms.bases.choice import Container, on_behalf
 from pixelmill.transforms.bases.columns import ColumnOp
 from pixelmill.transforms.bases.image import drawn
+from pixelmill.transforms.batching.stacking import Files
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import (
     Arithmetic,
@@ -50,7 +51,7 @@ class DecodeIfNeeded(Decode):
         return super().output_spec(spec) if spec.dtype in ("encoded", "text") else spec
 
     def _decode_images(self, sample: Sample, names: list[str]) -> None:
-        files = [n for n in names if isinstance(sample.columns[n], (*ENCODED_TYPES, str))]
+        files = [n for n in names if isinstance(sample.columns[n], (*ENCODED_TYPES, Files, str))]
         super()._decode_images(sample, files)
         for name in names:
             if is_pillow(sample.columns[name]):

@@ -20,6 +20,23 @@ def reach(scale: Scale, old: int, new: int, start: int, stop: int) -> tuple[int,
     return max(int(low) - 1, 0), min(int(high) + 2, old)
 
 
+def byte_job(
+    crop: tuple[int, int, int, int], scale: Scale, top: int, left: int
+) -> tuple[int, ...] | None:
+    """Return a resize as `kernels.resize.resize_bytes` takes it, or None if it is OpenCV's."""
+    if _by_opencv(scale):
+        return None
+    y, x, height, width = crop
+    rows, columns, interpolation, antialias, pass_order, _ = scale
+    # Chosen from the whole resize, so that a part equals that part of the whole.
+    if pass_order == "auto":  # Pillow 13's rule
+        down_first = height > rows and height - rows > 2 * (width - columns)
+    else:  # Pillow 12's
+        down_first = height > max(100 * width, rows)
+    kind = kernels.resize.FILTERS[interpolation]
+    return height, rows, top, y, width, columns, left, x, kind, int(antialias), int(down_first)
+
+
 def resample(
     source: NDArray[Any],
     crop: tuple[int, int, int, int],
@@ -34,24 +51,18 @@ def resample(
     may go beyond `source` where no tap reaches.
     """
     y, x, height, width = crop
-    if _by_opencv(scale):
+    job = byte_job(crop, scale, top, left)
+    if not job:
         whole = opencv.resize(source[:, y : y + height, x : x + width], scale)
         part = whole[:, top : top + out.shape[1], left : left + out.shape[2]]
         out[...] = part if part.dtype == out.dtype else _rounded(part, out.dtype)
         return
 
-    kind = kernels.resize.FILTERS[scale.interpolation]
-    # Chosen from the whole resize, so that a part equals that part of the whole.
-    if scale.pass_order == "auto":  # Pillow 13's rule
-        down_first = height - scale.height > max(2 * (width - scale.width), 0)
-    else:  # Pillow 12's
-        down_first = height > max(100 * width, scale.height)
-    axes = ((height, scale.height, top, y), (width, scale.width, left, x))
     if source.dtype == np.uint8:
-        source = np.ascontiguousarray(source)
-        kernels.resize.resize_bytes(source, np.array(axes), kind, scale.antialias, down_first, out)
+        kernels.resize.resize_bytes(np.ascontiguousarray(source), np.array(job), out)
         return
 
+    axes, (kind, _, down_first) = (job[:4], job[4:8]), job[8:]
     passes = []
     for axis, (old, new, start, origin) in enumerate(axes, 1):
         count = out.shape[axis]

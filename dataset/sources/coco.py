@@ -1,6 +1,7 @@
 """COCO's JSON annotations."""
 
 import json
+import os
 import re
 from array import array
 from dataclasses import KW_ONLY
@@ -9,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from pixelmill.dataset.base import step
+from pixelmill.dataset.sources.classes import to_name
 from pixelmill.dataset.sources.instances import (
     FLAGS,
     Instances,
@@ -17,22 +19,22 @@ from pixelmill.dataset.sources.instances import (
     stack_keypoints,
 )
 from pixelmill.dataset.sources.json_stream import JsonStream
+from pixelmill.dataset.sources.listing import Finder
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.dataset.sources.photo import Size
-from pixelmill.dataset.sources.shapes import coco_mask
+from pixelmill.dataset.sources.shapes import MAX_MASK_PIXELS, coco_mask, empty_masks
 from pixelmill.dataset.sources.source import Source, expand
 from pixelmill.dataset.sources.text import (
     MalformedError,
     open_text,
     to_flag,
-    to_name,
     to_number,
     to_path,
     to_whole,
 )
 from pixelmill.transforms.codecs.pixels import Array
 from pixelmill.transforms.errors import DataError, brief
-from pixelmill.transforms.params import NonNegative, PathText
+from pixelmill.transforms.params import NonNegative, PathText, PositiveInt
 from pixelmill.transforms.roles import USUAL_ROLES
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
@@ -46,6 +48,7 @@ class _Annotations(Instances):
     def __init__(self, source: "Coco") -> None:
         super().__init__(expand(source.root), source.frame == "stored")
         self.source, self.file = source, expand(source.annotations)
+        self._finder = Finder(expand(source.root))
         self.categories: dict[int, str] = {}
         self.image_ids: Any = []
         self.masks = bool(source.masks)
@@ -60,25 +63,40 @@ class _Annotations(Instances):
     def read(self) -> None:
         """Fill the index."""
         readers = {"images": self._image, "categories": self._category, "annotations": self._object}
+        stray = None
         with open_text(self.file) as file:
             for key, number, record, text in JsonStream(file):
+                read = readers.get(str(key).strip().lower())
                 try:
-                    if read := readers.get(str(key).lower()):
-                        if not isinstance(record, dict):
-                            raise MalformedError(f"it must be an object; got {brief(record)}")
+                    if read and isinstance(record, dict) and number is not None:
                         read(record, text)
+                    elif read and (record or number is not None):
+                        raise MalformedError(f"expected a list of objects; got {brief(record)}")
+                    elif isinstance(record, dict) and {"image_id", "bbox"} <= record.keys():
+                        stray = key
                 except MalformedError as error:
-                    raise DataError(f"{key}[{number}]: {error}", path=self.file) from None
+                    place = key if number is None else f"{key}[{number}]"
+                    raise DataError(f"{place}: {error}", path=self.file) from None
         if not self.names:
             raise DataError("it lists no 'images', as a COCO file does", path=self.file)
+        if stray and not self.labels:
+            raise DataError(f"its boxes are in {brief(stray)}, not 'annotations'", path=self.file)
+        self._finder = Finder()
         self._match()
 
     def _image(self, record: dict[str, Any], text: str) -> None:
-        if not isinstance(name := record.get("file_name"), str):
-            raise MalformedError(f"file_name must be text; got {brief(name)}")
+        name = record.get("file_name") or self._lvis_name(record.get("coco_url"))
+        if not isinstance(name, str) or not name:
+            raise MalformedError(f"file_name must be a name; got {brief(record.get('file_name'))}")
         self.image_ids.append(_id(record.get("id"), "id"))
-        row = self.add(to_path(name))
+        row = self.add(self._finder.respell(to_path(name)))
         self.declare(row, *(to_whole(record.get(side) or 0, side) for side in ("height", "width")))
+
+    def _lvis_name(self, address: Any) -> str:
+        """LVIS names an image by its address in COCO. The root is its folder, or the one above."""
+        *_, folder, name = f"/{address if isinstance(address, str) else ''}".split("/")
+        above = folder and os.path.isdir(os.path.join(expand(self.source.root), folder))
+        return f"{folder}/{name}" if above else name
 
     def _category(self, record: dict[str, Any], text: str) -> None:
         number = to_whole(record.get("id"), "id")
@@ -170,14 +188,12 @@ class _Annotations(Instances):
     def drawn(self, row: int, numbers: Array, size: Size) -> dict[str, Any]:
         if not self.masks:
             return {}
-        if size[0] * size[1] > 2**31:
-            raise DataError(f"the declared size, {size[0]} x {size[1]}, is too large for masks")
-        masks = np.zeros((len(numbers), *size), np.uint8)
+        masks = empty_masks(len(numbers), size, self.source.max_mask_pixels)
         for mask, number in zip(masks, numbers.tolist(), strict=True):
             if (text := self.records[number])[0] == "{":
                 try:
                     mask[:] = coco_mask(_segmentation(json.loads(text))[0], size)
-                except MalformedError as error:
+                except (MalformedError, RecursionError) as error:
                     raise DataError(f"{self._place(number)}: {error}") from None
         return {"masks": masks}
 
@@ -231,7 +247,8 @@ class Coco(Source[_Annotations]):
 
     Annotations are turned with a photo's EXIF orientation where the declared size fits only the
     stored image, or always with `frame="stored"`. Boxes are clipped to the image; one that sticks
-    out by more than `overshoot` of its side is malformed.
+    out by more than `overshoot` of its side is malformed. A sample's masks may together have
+    `max_mask_pixels` pixels.
     """
 
     root: PathText
@@ -243,6 +260,7 @@ class Coco(Source[_Annotations]):
     keypoints: bool | None = None
     frame: Literal["auto", "stored"] = "auto"
     overshoot: NonNegative = 0.25
+    max_mask_pixels: PositiveInt = MAX_MASK_PIXELS
 
     @property
     def classes(self) -> dict[int, str] | list[str]:

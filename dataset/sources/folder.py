@@ -6,22 +6,30 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pixelmill.dataset.base import step
+from pixelmill.dataset.sources.classes import (
+    Classes,
+    ClassNames,
+    lookalikes,
+    number_classes,
+    to_name,
+)
 from pixelmill.dataset.sources.listing import Lister
 from pixelmill.dataset.sources.source import (
     NUMBER,
-    Classes,
-    ClassNames,
+    SPLITS,
     Index,
     Source,
     expand,
     file_columns,
-    number_classes,
     warn,
 )
 from pixelmill.transforms.codecs import File
 from pixelmill.transforms.errors import ParameterError, brief, suggest
 from pixelmill.transforms.params import PathText, Some
 from pixelmill.transforms.schema import Schema
+
+# Photos that people keep among the others, in formats that are not read.
+_UNREAD = (".heic", ".heif", ".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm")
 
 
 class _Listing(Index):
@@ -68,15 +76,21 @@ class ImageFolder(Source[_Listing]):
         lister = Lister(self.name, endings)
         index = _Listing(root, lister.ignored)
         loose, folders = lister.entries(root)
-        numbers = self._number(folders)
+        numbers = self._number(sorted(set(map(to_name, folders))))
         for name in folders:
-            if name not in numbers:
+            if (label := numbers.get(to_name(name))) is None:
                 index.ignored.append(os.path.join(root, name))
                 continue
             for path in lister.walk(os.path.join(root, name), (os.path.realpath(root),)):
                 index.add(index.relative(path))
-                index.labels.append(numbers[name])
-        if not index.names and loose and vars(self)["classes"] is None:
+                index.labels.append(label)
+        unread = [path for path in index.ignored if path.lower().endswith(_UNREAD)]
+        if unread and not self.extensions:
+            warn(
+                f"ImageFolder: {len(unread)} files, such as {unread[0]!r}, are of formats that "
+                "are not read: left out"
+            )
+        if not index.names and loose and not self._given_classes:
             for name in loose:
                 index.add(name)
             return index
@@ -89,10 +103,12 @@ class ImageFolder(Source[_Listing]):
                 f"ImageFolder: {len(loose)} images, such as {os.path.join(root, loose[0])!r}, "
                 "are in no class folder: left out"
             )
+        if not self._given_classes and (doubt := _doubt(numbers, set(index.labels))):
+            warn(f"ImageFolder: in {root!r}, {doubt}")
         return index
 
     def _number(self, folders: list[str]) -> Mapping[str, int]:
-        numbers = number_classes(vars(self)["classes"] or folders)
+        numbers = self._given_classes or number_classes(folders)
         missing, unnamed = sorted(numbers.keys() - folders), sorted(folders - numbers.keys())
         if missing and unnamed:  # more likely a slip than a choice
             raise ParameterError(
@@ -102,3 +118,12 @@ class ImageFolder(Source[_Listing]):
         if missing:
             warn(f"ImageFolder: {self.root!r} has no folder for the classes {brief(missing)}")
         return numbers
+
+
+def _doubt(numbers: Mapping[str, int], used: set[int]) -> str:
+    """Say why some folder that became a class may not be one."""
+    if all(name.lower() in SPLITS for name in numbers):
+        return f"the folders {list(numbers)} became the classes. For a split, open its folder."
+    if empty := [name for name, number in numbers.items() if number not in used]:
+        return f"the folders {brief(empty)} hold no images, yet take labels. Choose with classes=."
+    return lookalikes(numbers)

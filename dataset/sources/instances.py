@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from pixelmill.dataset.sources.photo import Frame, Size, frame_of, look_at, turn_points
-from pixelmill.dataset.sources.source import Index, file_columns
+from pixelmill.dataset.sources.source import Index, file_columns, warn
 from pixelmill.dataset.sources.text import MalformedError
 from pixelmill.transforms.codecs.pixels import Array, upright
 from pixelmill.transforms.errors import DataError
 from pixelmill.transforms.spec import Spec
 
 FLAGS = Spec((None,), "bool")
+_MOST_BLANKS = 50_000_000
 
 
 def instance_columns(**others: Spec) -> dict[str, Spec]:
@@ -53,6 +54,11 @@ class Instances(Index):
         """Clip the boxes, drop empty ones, and note the absurd, each at its `place`."""
         rows, given = np.asarray(self.owners), np.asarray(self.corners).reshape(-1, 4)
         sides = np.tile(np.asarray(self.sizes).reshape(-1, 2)[rows, ::-1], 2)
+        if len(given) and (sides > 2).all() and 0 < given.max() < 2 and (given % 1).any():
+            warn(
+                f"{place(0)}: every box lies in the first pixel or two. Coordinates must be in "
+                "pixels, not in shares of the image's sides."
+            )
         clipped = given.clip(0, sides)
         beyond = (abs(given - clipped) / sides).max(1)
         empty = (clipped[:, 2:] <= clipped[:, :2]).any(1)
@@ -124,6 +130,11 @@ def _turn(columns: dict[str, Any], frame: Frame) -> None:
 
 def stack_keypoints(found: dict[int, "array[float]"], count: int, points: int) -> Array:
     """Return (count, points, 3) keypoints. Instances without any have them all invisible."""
+    if count * points * 3 > _MOST_BLANKS + 100 * sum(map(len, found.values())):
+        raise MalformedError(
+            f"{count:,} instances would each get {points:,} keypoints, which nearly none of them "
+            "has. Pass keypoints=False."
+        )
     stacked = np.zeros((count, points * 3), np.float32)
     for number, values in found.items():
         stacked[number, : len(values)] = values

@@ -22,13 +22,13 @@ class JsonStream:
         # It returns its argument, as `str` would, and is much quicker to call.
         self._decode = json.JSONDecoder(parse_float=str.lstrip).raw_decode
 
-    def __iter__(self) -> Iterator[tuple[Any, int, Any, str]]:
-        """Yield each item's list's key, its number there, the item, and its text."""
+    def __iter__(self) -> Iterator[tuple[Any, int | None, Any, str]]:
+        """Yield each item's key, number, value and text. What is in no list has no number."""
         for _ in self._members("{", "}"):
             key = self._value()[0]
             self._expect(":")
             if self._peek() != "[":
-                self._value()
+                yield key, None, *self._value()
                 continue
             for number, (item, text) in enumerate(self._items()):
                 yield key, number, item, text

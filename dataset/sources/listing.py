@@ -14,6 +14,7 @@ IMAGE_EXTENSIONS = (
 
 # What archivers, file servers and desktops leave among people's files, besides hidden ones.
 _JUNK = ("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information")
+_DEEPEST = 100
 
 
 class Lister:
@@ -32,11 +33,11 @@ class Lister:
         folders: list[str] = []
         try:
             with os.scandir(folder) as found:
-                listed = sorted((entry.name, entry.is_dir()) for entry in found)
-        except OSError as error:
-            reason = f"cannot list the folder {folder!r}: {error.strerror}"
+                listed = sorted((_composed(one.name), one.name, one.is_dir()) for one in found)
+        except (OSError, ValueError) as error:  # a name that holds a NUL gives the second
+            reason = f"cannot list the folder {folder!r}: {getattr(error, 'strerror', error)}"
             raise ParameterError(f"{self._source}: {reason}") from error
-        for name, is_folder in listed:
+        for _, name, is_folder in listed:
             if is_junk(name) or not (is_folder or name.lower().endswith(self.extensions)):
                 self.ignored.append(os.path.join(folder, name))
             else:
@@ -49,6 +50,8 @@ class Lister:
         if real in above:  # a link back up the tree
             self.ignored.append(folder)
             return
+        if len(above) > _DEEPEST:
+            raise ParameterError(f"{self._source}: {folder!r} lies over {_DEEPEST} folders deep")
         images, folders = self.entries(folder)
         yield from (os.path.join(folder, name) for name in images)
         for name in folders:
@@ -63,33 +66,74 @@ class Lister:
 
 
 class Finder:
-    """Finds files by name less the ending, listing each folder once."""
+    """Finds files under `root` as macOS does, whatever their letter case and form of accents.
 
-    def __init__(self, extensions: Sequence[str] = IMAGE_EXTENSIONS) -> None:
-        self._extensions = extensions
-        self._folders: dict[str, dict[str, list[str]]] = {}
+    An exact match wins. Each folder is listed once. Names are relative to `root`, or absolute.
+    """
 
-    def find(self, stem: str) -> str | None:
-        """Return the path that is `stem` and one of the endings, in any letter case, or None."""
-        folder, name = os.path.split(stem)
+    def __init__(self, root: str = "") -> None:
+        self._root = root
+        # For each folder as asked for: its spelling on the disk, and its names by folded stem.
+        self._folders: dict[str, tuple[str, dict[str, list[str]]]] = {}
+
+    def find(self, stem: str, endings: Sequence[str] = IMAGE_EXTENSIONS, image: str = "") -> str:
+        """Return the file that is `stem` and one of `endings`, or "". It may belong to `image`."""
+        folder, alike = self._alike(stem)
+        found = [name for name in alike if os.path.splitext(name)[1].lower() in endings]
+        wanted = _composed(os.path.basename(stem))
+        exact = [name for name in found if _composed(os.path.splitext(name)[0]) == wanted]
+        # Where there are both a.jpg and A.jpg, A.txt is not the first's.
+        if exact or (found and image and self._has_twin(image)):
+            found = exact
+        if len(found) > 1:
+            path = os.path.join(self._root, stem)
+            raise MalformedError(f"{path!r} could be any of {sorted(found)}; keep one")
+        return folder + found[0] if found else ""
+
+    def respell(self, name: str) -> str:
+        """Return a name as the disk spells it, or unchanged if no one file has it."""
+        try:
+            folder, alike = self._alike(os.path.splitext(name)[0])
+        except DataError:  # a folder that cannot be listed may still let its files be read
+            return name
+        base = os.path.basename(name)
+        found = [base] if base in alike else [one for one in alike if _folded(one) == _folded(base)]
+        return folder + found[0] if len(found) == 1 else name
+
+    def _has_twin(self, image: str) -> bool:
+        alike = self._alike(os.path.splitext(image)[0])[1]
+        return len({os.path.splitext(name)[0] for name in alike if is_image(name)}) > 1
+
+    def _alike(self, stem: str) -> tuple[str, Sequence[str]]:
+        """Return the folder of `stem`, with its last slash, and the names there like `stem`."""
+        base = os.path.basename(stem)
+        folder = stem[: len(stem) - len(base)]
         if folder not in self._folders:
             self._folders[folder] = self._list(folder)
-        found = self._folders[folder].get(unicodedata.normalize("NFC", name), ())
-        if len(found) > 1:
-            raise MalformedError(f"{stem!r} could be any of {sorted(found)}; keep one")
-        return stem[: len(stem) - len(name)] + found[0] if found else None
+        folder, stems = self._folders[folder]
+        return folder, stems.get(_folded(base), ())
 
-    def _list(self, folder: str) -> dict[str, list[str]]:
-        stems: dict[str, list[str]] = {}
+    def _list(self, folder: str) -> tuple[str, dict[str, list[str]]]:
+        missing = folder and not os.path.isdir(os.path.join(self._root, folder))
+        if missing and folder.count("/") < _DEEPEST:
+            folder = os.path.join(self.respell(folder[:-1]), "")
+        path = os.path.join(self._root, folder) or "."
         try:
-            names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+            names = os.listdir(path) if os.path.isdir(path) else []
         except OSError as error:
-            raise DataError(f"cannot list the folder: {error.strerror}", path=folder) from error
+            raise DataError(f"cannot list the folder: {error.strerror}", path=path) from error
+        stems: dict[str, list[str]] = {}
         for name in names:
-            stem, ending = os.path.splitext(name)
-            if ending.lower() in self._extensions:
-                stems.setdefault(unicodedata.normalize("NFC", stem), []).append(name)
-        return stems
+            stems.setdefault(_folded(os.path.splitext(name)[0]), []).append(name)
+        return folder, stems
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _folded(name: str) -> str:
+    return _composed(name).lower()
 
 
 def is_image(name: str) -> bool:

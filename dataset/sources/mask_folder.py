@@ -5,19 +5,11 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from pixelmill.dataset.base import step
+from pixelmill.dataset.sources.classes import Classes, ClassNames
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, Lister
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.dataset.sources.photo import fitted_mask, look_at
-from pixelmill.dataset.sources.source import (
-    Classes,
-    ClassNames,
-    Index,
-    Source,
-    expand,
-    file_columns,
-    number_classes,
-    warn,
-)
+from pixelmill.dataset.sources.source import Index, Source, expand, file_columns, warn
 from pixelmill.transforms.params import PathText
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import ENCODED
@@ -58,12 +50,12 @@ class MaskFolder(Source[_Pairs]):
     def _scan(self) -> _Pairs:
         images, masks = expand(self.images), expand(self.masks)
         index = _Pairs(images, self.frame == "stored")
-        index.numbers = number_classes(vars(self)["classes"] or ())
+        index.numbers = self._given_classes
         outer, inner = (os.path.join(os.path.abspath(folder), "") for folder in (masks, images))
         # Side by side and named alike, only the ending tells a mask from its image.
         alike = outer == inner and self.image_suffix == self.mask_suffix
         lister, endings = Lister(self.name), [".png"] if alike else IMAGE_EXTENSIONS
-        finder, found = Finder(endings), Lister(self.name, endings).walk(masks)
+        finder, found = Finder(), Lister(self.name, endings).walk(masks)
         unused = {path for path in found if os.path.splitext(path)[0].endswith(self.mask_suffix)}
         distinct = alike or self.mask_suffix or not inner.startswith(outer)
         others = set(map(os.path.abspath, unused)) if distinct else set()
@@ -72,8 +64,8 @@ class MaskFolder(Source[_Pairs]):
             if os.path.abspath(path) in others or not stem.endswith(self.image_suffix):
                 continue
             wanted = os.path.join(masks, stem.removesuffix(self.image_suffix) + self.mask_suffix)
-            row, mask = index.add(index.relative(path)), finder.find(wanted)
-            index.masks.append(mask or "")
+            row, mask = index.add(index.relative(path)), finder.find(wanted, endings, path)
+            index.masks.append(mask)
             unused -= {mask, path}
             if not mask:
                 index.fault(row, wanted, "there is no such mask. If names differ, set mask_suffix=")

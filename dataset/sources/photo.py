@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pixelmill.dataset.sources.text import refuse_special
 from pixelmill.transforms.codecs import deep, jpeg
 from pixelmill.transforms.codecs.file import File, HeldFile
 from pixelmill.transforms.codecs.jpeg_header import read_header
@@ -45,6 +46,7 @@ class Frame(NamedTuple):
 
 def look_at(path: str) -> tuple[File, Frame | DataError]:
     """Read a file once. Return it, with its frame or with the reason why it has none."""
+    refuse_special(path)
     try:
         data = File(path).read()
         return HeldFile(path, data), _frame(data)

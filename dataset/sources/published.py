@@ -1,6 +1,8 @@
 """CIFAR and MNIST, from the files that their authors publish."""
 
 import gzip
+import io
+import math
 import os
 import struct
 import zlib
@@ -15,10 +17,9 @@ from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.sources.source import NUMBER, Split, expand, warn
-from pixelmill.dataset.sources.text import read_lines
-from pixelmill.dataset.sources.unpickle import load_plain
+from pixelmill.dataset.sources.text import read_bytes, read_lines
+from pixelmill.dataset.sources.unpickle import load_arrays, load_names
 from pixelmill.transforms.batching.collate import grain_of
-from pixelmill.transforms.codecs import File
 from pixelmill.transforms.codecs.pixels import Array
 from pixelmill.transforms.errors import DataError, ParameterError
 from pixelmill.transforms.params import PathText
@@ -124,20 +125,19 @@ class _Cifar(_Published):
         if path := self._find(listed):
             return [line for _, line in read_lines(path)]
         if path := self._find(pickled):
-            return list(load_plain(File(path).read(), path).get(key, ()))
+            return load_names(path, key)
         return list(self._usual_names)
 
     def _read(self, path: str) -> Sequence[Array]:
-        data, count = File(path).read(), len(self._keys)
         if path.endswith(".bin"):
+            data, count = read_bytes(path), len(self._keys)
             if not data or len(data) % (size := count + 3072):
                 cause = f"it has {len(data):,} bytes, and each record of {self.name} has {size:,}"
                 raise DataError(f"the file is truncated or of another dataset: {cause}", path=path)
             records = np.frombuffer(data, np.uint8).reshape(-1, size)
             pixels, labels = records[:, count:], list(records[:, :count].T[::-1])
         else:
-            found = load_plain(data, path)
-            pixels, *labels = (np.asarray(found.get(key)) for key in ("data", *self._keys))
+            pixels, *labels = load_arrays(path, ["data", *self._keys])
             if pixels.dtype != np.uint8 or pixels.shape[1:] != (3072,):
                 raise DataError("its 'data' is not rows of 3,072 bytes", path=path)
         return [pixels.reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1), *labels]
@@ -209,13 +209,17 @@ class Mnist(_Published):
 
 def _read_idx(path: str, shape: tuple[int, ...]) -> Array:
     """Return the records of an IDX file of bytes, each of which must have `shape`."""
-    data, start = File(path).read(), 8 + 4 * len(shape)
+    data, fields = read_bytes(path), 2 + len(shape)
+    raw = io.BytesIO(data)
+    # Browsers unpack a download and keep its name, so the content decides.
+    file = gzip.GzipFile(fileobj=raw) if data.startswith(b"\x1f\x8b") else raw
     try:
-        # Browsers unpack a download and keep its name, so the content decides.
-        data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-        magic, count, *sizes = struct.unpack_from(f">{start // 4}I", data)
+        magic, count, *sizes = struct.unpack(f">{fields}I", file.read(4 * fields))
         if (magic, *sizes) != (0x801 + len(shape), *shape):
             raise ValueError(f"its header is not that of bytes of shape {('N', *shape)}")
-        return np.frombuffer(data, np.uint8, offset=start).reshape(count, *shape)
+        # The published files unpack to five times their size.
+        if (size := count * math.prod(shape)) > 2**26 + 50 * len(data):
+            raise ValueError(f"it declares {count:,} records in {len(data):,} bytes")
+        return np.frombuffer(file.read(size + 1), np.uint8).reshape(count, *shape)
     except (OSError, EOFError, ValueError, zlib.error, struct.error) as error:
         raise DataError(f"the file is truncated or not MNIST: {error}", path=path) from error

@@ -5,49 +5,83 @@ from typing import Any
 import numpy as np
 
 from pixelmill.dataset.sources.photo import Size
-from pixelmill.dataset.sources.text import MalformedError
+from pixelmill.dataset.sources.text import MalformedError, to_whole
 from pixelmill.transforms.codecs.pixels import Array
+from pixelmill.transforms.errors import DataError, brief
 from pixelmill.transforms.extras import require
+
+MAX_MASK_PIXELS = 2**31
+# Drawing takes memory for every pixel along an edge, and pycocotools does not check that it got it.
+_LONGEST_OUTLINE = 2_000_000
+
+
+def empty_masks(count: int, size: Size, limit: int) -> Array:
+    """Return (count, H, W) zeros, unless a file's numbers make that more than `limit` pixels."""
+    if max(count, 1) * size[0] * size[1] > limit:
+        raise DataError(
+            f"{count:,} masks of {size[0]:,} x {size[1]:,} are over the limit of {limit:,} pixels. "
+            "Raise max_mask_pixels=, or pass masks=False."
+        )
+    return np.zeros((count, *size), np.uint8)
 
 
 def fill_polygon(points: Array, mask: Array) -> None:
     """Set the pixels of `mask` whose centres lie inside the polygon of (N, 2) x and y."""
+    _check_outline([points])
     height, width = mask.shape
     (x0, y0), (x1, y1) = points.T, np.roll(points, 1, 0).T
-    top, bottom = np.ceil(np.array([y0.min(), y0.max()]) - 0.5).clip(0, height).astype(int)
-    centres = np.arange(top, bottom) + 0.5
-    rows, edges = np.nonzero((y0 <= centres[:, None]) != (y1 <= centres[:, None]))
-    x = x0[edges] + (centres[rows] - y0[edges]) * (x1 - x0)[edges] / (y1 - y0)[edges]
+    first, last = np.ceil(np.sort([y0, y1], 0) - 0.5).clip(0, height).astype(int)
+    edges = np.repeat(np.arange(len(points)), last - first)
+    rows = np.arange(len(edges)) + (last - np.cumsum(last - first))[edges]
+    x = x0[edges] + (rows + 0.5 - y0[edges]) * (x1 - x0)[edges] / (y1 - y0)[edges]
+    top, bottom = first.min(), last.max()
     crossings = np.zeros((bottom - top, width + 1), np.uint8)
-    np.bitwise_xor.at(crossings, (rows, np.ceil(x - 0.5).clip(0, width).astype(int)), 1)
+    np.bitwise_xor.at(crossings, (rows - top, np.ceil(x - 0.5).clip(0, width).astype(int)), 1)
     mask[top:bottom] = np.bitwise_xor.accumulate(crossings, axis=1)[:, :-1]
 
 
-def coco_mask(segmentation: Any, size: Size) -> Array | int:
-    """Return COCO's polygons or run lengths as an (H, W) mask, or 0 if there are none."""
-    if not segmentation:
-        return 0
+def coco_mask(segmentation: Any, size: Size) -> Array:
+    """Return COCO's polygons or run lengths as an (H, W) mask."""
     try:
-        if isinstance(segmentation, list):
-            segmentation = _polygon_runs(segmentation, size)
-        if tuple(segmentation["size"]) != size:
-            raise ValueError(f"its size is {segmentation['size']}, and the image's {list(size)}")
-        counts = segmentation["counts"]
-        runs = np.array(counts, np.int64) if isinstance(counts, list) else _unpack_runs(counts)
-        if runs.min() < 0 or runs.max() > size[0] * size[1] or runs.sum() != size[0] * size[1]:
-            raise ValueError("its run lengths do not add up to the image's size")
-        return np.repeat(np.arange(len(runs)).astype(np.uint8) & 1, runs).reshape(size[::-1]).T
+        runs = (_polygon_runs if isinstance(segmentation, list) else _runs)(segmentation, size)
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
         raise MalformedError(f"the segmentation is malformed: {error}") from error
+    return np.repeat(np.arange(len(runs)).astype(np.uint8) & 1, runs).reshape(size[::-1]).T
 
 
-def _polygon_runs(polygons: list[Any], size: Size) -> Any:
+def _check_outline(polygons: list[Array]) -> None:
+    if not all((abs(points) < _LONGEST_OUTLINE).all() for points in polygons):
+        raise MalformedError("a polygon's point is not a number, or lies far outside the image")
+    if sum(abs(np.diff(points, axis=0)).sum() for points in polygons) > _LONGEST_OUTLINE:
+        raise MalformedError(f"an instance's outline is over {_LONGEST_OUTLINE:,} pixels long")
+
+
+def _runs(encoded: dict[str, Any], size: Size) -> Array:
+    if tuple(to_whole(side, "its size") for side in encoded["size"]) != size:
+        raise ValueError(f"its size is {brief(encoded['size'])}, and the image's {list(size)}")
+    counts, pixels = encoded["counts"], size[0] * size[1]
+    runs = np.array(counts, np.int64) if isinstance(counts, list) else _unpack_runs(counts)
+    if runs.ndim != 1 or runs.min() < 0 or runs.max() > pixels or runs.sum() != pixels:
+        raise ValueError("its run lengths do not add up to the image's size")
+    return runs
+
+
+def _polygon_runs(polygons: list[Any], size: Size) -> Array:
     tools = require("pycocotools.mask", "coco", "Coco, unless given masks=False,")
-    parts = [np.array(polygon, np.float64).reshape(-1, 2).ravel() for polygon in polygons]
-    # pycocotools allocates for every pixel along an edge, unchecked.
-    if not all((abs(part) < 10 * max(size)).all() for part in parts):
-        raise ValueError("a point is not a number, or lies far outside the image")
-    return tools.merge(tools.frPyObjects([part.tolist() for part in parts], *size))
+    parts = [np.array(polygon, np.float64).reshape(len(polygon) // 2, 2) for polygon in polygons]
+    _check_outline(parts)
+    drawn = tools.frPyObjects([points.ravel().tolist() for points in parts], *size)
+    runs = [_runs(encoded, size) for encoded in drawn]
+    return runs[0] if len(runs) == 1 else _union(runs)
+
+
+def _union(parts: list[Array]) -> Array:
+    """Merge run lengths. pycocotools would take time by the square of their number."""
+    edges = [runs.cumsum() for runs in parts]
+    starts = np.sort(np.concatenate([at[:-1:2] for at in edges]))
+    ends = np.sort(np.concatenate([at[1::2] for at in edges]))
+    starts[1:] = np.maximum(starts[1:], ends[:-1])
+    return np.diff(np.stack([starts, ends], 1).ravel(), prepend=0, append=edges[0][-1])
 
 
 def _unpack_runs(counts: str | bytes) -> Array:

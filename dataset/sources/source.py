@@ -13,34 +13,18 @@ import numpy as np
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.sources.classes import number_classes
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.transforms.batching.stacking import grain_for, stack
 from pixelmill.transforms.errors import DataError
-from pixelmill.transforms.params import Count, Some
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import ENCODED, Spec
 
 NUMBER, TEXT = Spec((), "int64"), Spec((), "text")
 
-ClassNames = Some[str] | Mapping[str, Count] | None
-
-
-class Classes:
-    """A `classes` field that keeps what was given, and reads as the names in label order."""
-
-    def __set__(self, source: Any, given: Any) -> None:
-        if isinstance(given, tuple) and len(set(map(str, given))) < len(given):
-            raise source._error("classes", f"classes must each be given once; got {list(given)}")
-        if isinstance(given, Mapping) and not given:
-            raise source._error("classes", "classes must be one or more names; got none")
-        vars(source)["classes"] = given
-
-    def __get__(self, source: Any, owner: type) -> Any:
-        if source is None:  # asked of the class, this gives the field's default
-            return None
-        numbers = source.class_to_idx
-        return sorted(numbers, key=numbers.get)
+_VALIDATION = ("val", "valid", "validation")
+SPLITS = ("train", *_VALIDATION, "test")
 
 
 class _SplitName(str):
@@ -64,9 +48,9 @@ class Split:
         return name
 
 
-def number_classes(names: Sequence[str] | Mapping[str, int]) -> Mapping[str, int]:
-    """Return the label of each class, from a list or from a mapping that already says."""
-    return names if isinstance(names, Mapping) else {name: i for i, name in enumerate(names)}
+def split_names(split: str) -> tuple[str, ...]:
+    """Return the names that a split may go by, its own first."""
+    return str(split), *(_VALIDATION if split.lower() in _VALIDATION else ())
 
 
 class Index:
@@ -130,6 +114,11 @@ class Source(Generic[Kind], Dataset):
 
     def __len__(self) -> int:
         return len(self._index.names)
+
+    @property
+    def _given_classes(self) -> Mapping[str, int]:
+        """The label of each class that the user named, if any."""
+        return number_classes(vars(self).get("classes") or ())
 
     def _scan(self) -> Kind:
         """Read the files that say which samples there are."""

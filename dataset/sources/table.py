@@ -12,41 +12,42 @@ from typing import Any
 import numpy as np
 
 from pixelmill.dataset.base import step
-from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, is_image
-from pixelmill.dataset.sources.source import (
-    NUMBER,
+from pixelmill.dataset.sources.classes import (
     Classes,
     ClassNames,
-    Index,
-    Source,
-    expand,
-    file_columns,
+    label_of,
     number_classes,
+    sort_classes,
+    to_name,
 )
+from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, is_image
+from pixelmill.dataset.sources.source import NUMBER, Index, Source, expand, file_columns
 from pixelmill.dataset.sources.table_rows import Block, Rows
 from pixelmill.dataset.sources.text import (
     MalformedError,
     open_text,
-    refuse_lookalikes,
-    to_name,
+    refuse_special,
     to_number,
     to_path,
     to_whole,
 )
 from pixelmill.transforms.codecs import File
-from pixelmill.transforms.errors import DataError, brief, suggest
+from pixelmill.transforms.errors import DataError, brief
 from pixelmill.transforms.params import PathText
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import UNKNOWN, Spec
 
 _LONGEST_ENDING = max(map(len, IMAGE_EXTENSIONS))
-_NUMERAL = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+# A number, or several in one cell. They must not pass for a class's name.
+_NUMERAL = re.compile(r"[-+\u2212(\[]?+(?:[.,]?+\d++(?:[eE][-+]?+\d++)?+[.,]?+ ?+)++[)\]]?+")
+_CONTROL = re.compile(r"[\0-\x1f\x7f]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "inf", "-inf", "infinity")
+_MOST_BLANKS = 10_000_000
 
 
 class _Listed(File):
-    """A file that, if it is missing, says which line lists it."""
+    """A file that, if missing, is sought in other spellings, and says which line lists it."""
 
     __slots__ = ("_row", "_table")
 
@@ -55,6 +56,16 @@ class _Listed(File):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return File, (self.path,)
+
+    def _content(self) -> bytes:
+        if not is_image(self.path):
+            refuse_special(self.path)
+        try:
+            return super()._content()
+        except FileNotFoundError:
+            if (found := self._table.respelt(self._row)) == self.path:
+                raise
+            return File(found).read()
 
     def _failure(self, error: Exception) -> str:
         return f"{super()._failure(error)}. It is listed in {self._table.place(self._row)}"
@@ -72,7 +83,7 @@ class _Entries(Index):
 
     def __init__(self, root: str, file: str) -> None:
         super().__init__(root)
-        self._root, self._file, self._finder = root, file, Finder()
+        self._root, self._file, self._finder = root, file, Finder(root)
         self._codes, self._texts = array("i"), _Codes({"": 0})
         self._width, self._vector = 0, False
         # The rows from which line numbers are further ahead, and by how much.
@@ -82,7 +93,11 @@ class _Entries(Index):
         """Return the file and line of a row."""
         return f"{self._file}, line {row + self._ahead[bisect_right(self._jumps, row) - 1]}"
 
-    def read(self, image: str | None, label: Any, classes: Any) -> None:
+    def respelt(self, row: int) -> str:
+        """Return the path of a row's image as the disk spells it."""
+        return os.path.join(self._root, self._finder.respell(self.names[row]))
+
+    def read(self, image: str | None, label: Any, classes: Mapping[str, int]) -> None:
         """Fill the index."""
         self._vector = isinstance(label, tuple)
         with open_text(self._file) as file:
@@ -94,10 +109,10 @@ class _Entries(Index):
                         self._add_each(block)
         if not self.names:
             raise DataError("the table has no rows", path=self._file)
-        self._finder = Finder()
+        self._finder = Finder(self._root)
         self._fill_to(len(self.names))
         if self._width:
-            self._interpret(classes and number_classes(classes), rows.separator == ";")
+            self._interpret(classes, rows.separator)
 
     def _note_lines(self, lines: Sequence[int]) -> None:
         unbroken = lines[-1] - lines[0] < len(lines)
@@ -142,28 +157,34 @@ class _Entries(Index):
 
     def _fill_to(self, row: int) -> None:
         """Give codes to the malformed rows before `row`."""
-        self._codes.extend([0] * (row * self._width - len(self._codes)))
+        if (blanks := row * self._width - len(self._codes)) and (
+            len(self.faults) * (self._width - 1) > _MOST_BLANKS
+        ):
+            first = self.faults[min(self.faults)]
+            raise DataError(f"{len(self.faults):,} rows are malformed. The first is {first}")
+        self._codes.extend([0] * blanks)
 
     def _is_file(self, cell: str) -> bool:
         name = to_path(cell)
         if is_image(name):
             return not re.search("[,;\t]", name) or os.path.isfile(os.path.join(self._root, name))
-        return bool(name and self._finder.find(os.path.join(self._root, name)))
+        return bool(name and self._finder.find(name))
 
     def _name(self, cell: Any) -> str:
         name = to_path(str(cell)) if type(cell) in (str, int) else ""
         if is_image(name):
             return name
-        path = os.path.join(self._root, name)
-        found = self._finder.find(path)
+        path, found = os.path.join(self._root, name), self._finder.find(name)
         # A footer, such as a row of totals, must not add a class.
         odd = self.names and is_image(self.names[0]) and "." not in name and not name.isdigit()
         if not name or (odd and not found and not os.path.isfile(path)):
             raise MalformedError(f"{brief(cell)} names no image")
-        return self.relative(found) if found else name
+        return found or name
 
     def _label(self, row: int, cells: list[Any]) -> None:
         if len(cells) == 1 and isinstance(cells[0], list):
+            if not cells[0]:
+                raise MalformedError("its label is empty")
             cells, self._vector = cells[0], True
         self._width = self._width or len(cells)
         if len(cells) != self._width:
@@ -175,26 +196,25 @@ class _Entries(Index):
             text = "" if cell is None else str(int(cell) if type(cell) is bool else cell)
             self._codes.append(self._texts[text])
 
-    def _interpret(self, classes: Mapping[str, int] | None, decimal_comma: bool) -> None:
+    def _interpret(self, classes: Mapping[str, int], separator: str) -> None:
         texts, codes = [to_name(text) for text in self._texts], np.asarray(self._codes)
         numeral = np.array([bool(_NUMERAL.fullmatch(text)) for text in texts])
         missing = np.array([not text or text.lower() in _NO_NUMBER for text in texts])
         numerals, words = int(numeral[codes].sum()), int((~numeral & ~missing)[codes].sum())
         if classes:
-            self.numbers = {to_name(name): number for name, number in classes.items()}
+            self.numbers = classes
         elif not self._vector and words > numerals:
-            names = sorted({text for text in texts if text and text.isprintable()})
-            refuse_lookalikes(names, self._file)
-            self.numbers = number_classes(names)
-        elif decimal_comma:
+            names = (text for text in texts if not _CONTROL.search(text))
+            self.numbers = number_classes(sort_classes(names, self._file))
+        elif separator == ";" or (separator == "\t" and any(map(str.isdecimal, texts))):
             self._refuse_thousands(texts)
         values, wrong = [], {}
         for code, text in enumerate(texts):
             try:
-                values.append(self._value(text, decimal_comma))
+                values.append(self._value(text, separator == ";"))
             except MalformedError as error:
                 values.append(0)
-                wrong[code] = error
+                wrong[code] = str(error)
         bad = np.zeros(len(texts), bool)
         bad[list(wrong)] = True
         for at in np.flatnonzero(bad[codes]).tolist():
@@ -204,7 +224,7 @@ class _Entries(Index):
         self._texts.clear()
 
     def _refuse_thousands(self, texts: list[str]) -> None:
-        """Between semicolons either mark may group digits, unless some number shows otherwise."""
+        """Where commas part no columns, a mark may group digits, unless a number shows it not."""
         for mark in ".,":
             marked = [code for code, text in enumerate(texts) if mark in text]
             if marked and all(_THOUSANDS.fullmatch(texts[code]) for code in marked):
@@ -217,11 +237,10 @@ class _Entries(Index):
     def _value(self, text: str, decimal_comma: bool) -> float:
         if not text:
             raise MalformedError("its label is empty")
+        if _CONTROL.search(text):
+            raise MalformedError(f"the label {brief(text)} holds a control character")
         if self.numbers:
-            if text not in self.numbers:
-                near = suggest(text, self.numbers)
-                raise MalformedError(f"the label {brief(text)} is not among the classes.{near}")
-            return self.numbers[text]
+            return label_of(text, self.numbers)
         text = {"true": "1", "false": "0"}.get(text.lower(), text)
         text = text.replace(",", ".") if decimal_comma else text
         what = "unless classes= names them, each label"
@@ -263,12 +282,12 @@ class Table(Source[_Entries]):
     @property
     def _schema(self) -> Schema:
         if not isinstance(self.label, tuple):
-            return Schema(file_columns(label=NUMBER if vars(self)["classes"] else UNKNOWN))
+            return Schema(file_columns(label=NUMBER if self._given_classes else UNKNOWN))
         vector = {"label": Spec((len(self.label),), "float32")} if self.label else {}
         return Schema(file_columns(**vector))
 
     def _scan(self) -> _Entries:
         file = expand(self.file)
         index = _Entries(os.path.dirname(file) if self.root is None else expand(self.root), file)
-        index.read(self.image, self.label, vars(self)["classes"])
+        index.read(self.image, self.label, self._given_classes)
         return index

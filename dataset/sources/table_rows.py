@@ -8,6 +8,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple, TextIO
 
+from pixelmill.dataset.sources.listing import is_image
 from pixelmill.dataset.sources.source import warn
 from pixelmill.transforms.errors import DataError, brief, suggest
 
@@ -171,16 +172,23 @@ class Rows:
             cells = next(csv.reader([text[:100_000]], delimiter=mark, skipinitialspace=True), [])
             while cells and not cells[-1].strip():
                 cells.pop()
-            if any(map(self._is_file, cells)):  # the data starts, so the nearest header is best
+            named = self._find(cells, "image")
+            if self._is_data(cells, named if len(found) == 1 else []):  # the nearest header is best
                 if not titled and len(cells) < 3 and self._is_file(cells[0]) and not self._image:
                     return (1, len(cells)), 0, ["image", "label"][: len(cells)], mark
                 return max(found)
             titled = titled or bool(cells)
-            if self._find(cells, "image"):
+            if named:
                 found.append(
                     ((2 + bool(self._find(cells, "label")), len(cells)), line, cells, mark)
                 )
         return max(found, key=lambda candidate: candidate[0])
+
+    def _is_data(self, cells: list[str], named: list[int]) -> bool:
+        """Say whether a line lists a file. A header is none, though there be an image.jpg."""
+        if named and not any(map(is_image, cells)):
+            return 0 not in named and self._is_file(cells[0])
+        return any(map(self._is_file, cells))
 
     def _find(self, header: list[str], role: str, name: str | None = None) -> list[int]:
         """Return the places of the columns that best match `name`, or else the role's names."""

@@ -1,17 +1,19 @@
 """WebDataset shards."""
 
 import glob
+import io
 import os
 import re
 import tarfile
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, BinaryIO
 
 from pixelmill.dataset.base import step
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Lister, is_junk
 from pixelmill.dataset.sources.source import NUMBER, TEXT, Index, Source, expand, file_columns
-from pixelmill.dataset.sources.text import MalformedError, to_whole
+from pixelmill.dataset.sources.text import MalformedError, refuse_special, to_whole
 from pixelmill.transforms.codecs.file import FileRange, stamp_of
 from pixelmill.transforms.errors import DataError, ParameterError, brief
 from pixelmill.transforms.params import PathText, Some
@@ -21,8 +23,19 @@ _IMAGE_SUFFIXES = [ending[1:] for ending in IMAGE_EXTENSIONS]
 _OWN_COLUMNS = ("key", "image", "label", "text", "index", "path")
 _BRACES = re.compile(r"\{(?:(\d{1,9})\.\.(\d{1,9})|([^{}]*,[^{}]*))\}")
 
-# The start and size of each of a sample's files, by suffix as written.
-Members = dict[str, tuple[int, int]]
+_LONGEST_HEADER = 1 << 16
+
+# A sample's files by their suffix in lower case: the suffix as written, the start and the size.
+Members = dict[str, tuple[str, int, int]]
+
+
+class _Headers(io.BufferedReader):
+    """A shard as `tarfile` sees it, which would read a header of any declared size."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if size is None or not 0 <= size <= _LONGEST_HEADER:
+            raise tarfile.ReadError(f"a header declares {size} bytes")
+        return super().read(size)
 
 
 class _Shards(Index):
@@ -39,14 +52,15 @@ class _Shards(Index):
 
     def read(self, path: str) -> None:
         """Add the samples of one shard."""
+        refuse_special(path)
         try:
-            with open(path, "rb") as file:
+            with _Headers(io.FileIO(path)) as file:
                 self._shards.append((path, stamp_of(file.fileno())))
                 for key, members in _group(file).items():
                     self._add(key, members, file)
         except OSError as error:
             raise DataError(f"cannot read the shard: {error.strerror}", path=path) from error
-        except (tarfile.TarError, ValueError, OverflowError, RecursionError, MemoryError) as error:
+        except (tarfile.TarError, ValueError, OverflowError, RecursionError, IndexError) as error:
             raise DataError(
                 f"cannot index the shard: {error}. It must be a whole tar file, and not "
                 "compressed, so that samples can be read in any order.",
@@ -54,17 +68,19 @@ class _Shards(Index):
             ) from error
 
     def _add(self, key: str, members: Members, file: BinaryIO) -> None:
-        suffixes = {suffix.lower(): suffix for suffix in members}
-        image = next((suffixes[ending] for ending in _IMAGE_SUFFIXES if ending in suffixes), "")
-        row = self.add(f"{key}.{image}" if image else key)
-        named = {image: "image", suffixes.get("cls"): "label", suffixes.get("txt"): "text"}
+        image = next((suffix for suffix in _IMAGE_SUFFIXES if suffix in members), None)
+        row = self.add(f"{key}.{members[image][0]}" if image else key)
+        named = {image: "image", "cls": "label", "txt": "text"}
         found = {
-            named.get(written) or "." * (suffix in _OWN_COLUMNS) + suffix: members[written]
-            for suffix, written in suffixes.items()
+            named.get(suffix) or "." * (suffix in _OWN_COLUMNS) + suffix: (start, size)
+            for suffix, (_, start, size) in members.items()
         }
         try:
             if not image:
-                raise MalformedError(f"it has no image, only the suffixes {brief(list(members))}")
+                raise MalformedError(
+                    f"it has no image, only the suffixes {brief(list(members))}. A key ends at the "
+                    "first dot of a name."
+                )
             if "label" in found:
                 file.seek(found["label"][0])
                 text = file.read(min(found["label"][1], 100)).decode("utf-8-sig", "replace")
@@ -108,6 +124,8 @@ def _group(file: BinaryIO) -> dict[str, Members]:
         for member in archive:
             if member.size < 0 or archive.offset <= member.offset:
                 raise tarfile.ReadError(f"{brief(member.name)} declares a negative size")
+            if len(archive.pax_headers) > 100:  # each member gets a copy
+                raise tarfile.ReadError("it has over 100 global attributes")
             parts = [part for part in member.name.split("/") if part not in ("", ".")]
             if member.isreg() and not member.issparse():
                 places[member.name] = member.offset_data, member.size
@@ -119,14 +137,14 @@ def _group(file: BinaryIO) -> dict[str, Members]:
                 raise tarfile.ReadError(f"{brief(member.name)} is a link or special file")
             stem, _, suffix = parts[-1].partition(".")
             members = samples.setdefault("/".join([*parts[:-1], stem]), {})
-            if suffix.lower() in map(str.lower, members):
+            if suffix.lower() in members:
                 raise tarfile.ReadError(f"it holds {brief(member.name)} twice")
-            members[suffix] = places[member.name]
+            members[suffix.lower()] = suffix, *places[member.name]
         # At a damaged or missing header, tarfile stops as though the archive had ended.
         file.seek(archive.offset)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError(f"it is truncated or damaged at byte {archive.offset:,}")
-        while rest := file.read(1 << 20):
+        while rest := file.read(_LONGEST_HEADER):
             if rest.strip(b"\0"):
                 raise tarfile.ReadError("data follows its end, as when shards are joined by cat")
     return samples
@@ -152,12 +170,21 @@ class Tar(Source[_Shards]):
         index = _Shards()
         given: Any = [self.shards] if isinstance(self.shards, str) else self.shards
         for pattern in given:
-            for name in _unbrace(expand(pattern)):
-                for path in self._match(name):
-                    index.read(path)
+            for path in self._paths(expand(pattern)):
+                index.read(path)
         if not index.names:
             raise ParameterError(f"Tar: found no samples in {brief(self.shards)}")
         return index
+
+    def _paths(self, pattern: str) -> Iterator[str]:
+        if pattern.count("{") > 20:
+            raise ParameterError(f"Tar: {brief(pattern)} has over 20 braces")
+        seen = set()
+        for path in chain.from_iterable(map(self._match, _unbrace(pattern))):
+            if (real := os.path.abspath(path)) in seen:
+                raise ParameterError(f"Tar: {brief(pattern)} names {path!r} twice")
+            seen.add(real)
+            yield path
 
     def _match(self, name: str) -> list[str]:
         if os.path.isdir(name):

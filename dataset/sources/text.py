@@ -1,11 +1,12 @@
 """Reads text as people and their tools save it."""
 
 import math
-import unicodedata
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
+from pixelmill.transforms.codecs import File
 from pixelmill.transforms.errors import DataError, brief
 
 _FLAGS = {
@@ -18,9 +19,22 @@ class MalformedError(DataError):
     """One entry of a file makes no sense. Whoever catches it adds the place."""
 
 
+def refuse_special(path: str) -> None:
+    """Refuse a device or a pipe, which a file may name or link to, and which may never end."""
+    if not os.path.isfile(path) and os.path.exists(path):
+        raise DataError("it is a folder, a device or a pipe, where a file belongs", path=path)
+
+
+def read_bytes(path: str) -> bytes:
+    """Return the content of an ordinary file. Failures are `DataError`."""
+    refuse_special(path)
+    return File(path).read()
+
+
 @contextmanager
 def open_text(path: str) -> Iterator[TextIO]:
     """Open UTF-8 text, with or without a BOM, whatever its line ends. Failures are `DataError`."""
+    refuse_special(path)
     try:
         with open(path, encoding="utf-8-sig") as file:
             yield file
@@ -30,6 +44,8 @@ def open_text(path: str) -> Iterator[TextIO]:
         near = error.object[max(error.start - 20, 0) : error.start + 20]
         cause = f"the file is not UTF-8 text, near {near!r}. Save it with the encoding UTF-8."
         raise DataError(cause, path=path) from None
+    except RecursionError:
+        raise DataError("it is nested too deeply", path=path) from None
     except DataError:
         raise
     except ValueError as error:  # such as a name that holds a NUL
@@ -37,10 +53,15 @@ def open_text(path: str) -> Iterator[TextIO]:
 
 
 def read_lines(path: str) -> list[tuple[int, str]]:
-    """Return the number and text of each line that is neither blank nor a `#` comment."""
+    """Return the number and text of each line that is not blank."""
     with open_text(path) as file:
         lines = enumerate(map(str.strip, file), 1)
-        return [(number, line) for number, line in lines if line and line[0] != "#"]
+        return [(number, line) for number, line in lines if line]
+
+
+def is_comment(line: str) -> bool:
+    """Say whether a line reads as a comment. In a list of files it may yet be a name."""
+    return line.startswith("#")
 
 
 def to_number(value: Any, what: str) -> float:
@@ -76,24 +97,6 @@ def to_flag(value: Any, what: str) -> bool:
     return flag
 
 
-def to_name(text: str) -> str:
-    """Return a class name without outer spaces, and with its accents in one form."""
-    return unicodedata.normalize("NFC", text.strip())
-
-
 def to_path(text: str) -> str:
     """Return a listed file name without outer spaces or Windows' backslashes."""
     return text.strip().replace("\\", "/")
-
-
-def refuse_lookalikes(names: Any, path: str) -> None:
-    """Refuse class names that differ only in how they were typed: most often they are one class."""
-    seen: dict[str, str] = {}
-    for name in names:
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
-        if (other := seen.setdefault(plain, name)) != name:
-            raise DataError(
-                f"the classes {brief(other)} and {brief(name)} differ only in letter case, width "
-                "or a final stop. Spell them alike, or number them with classes={name: number}.",
-                path=path,
-            )

@@ -1,7 +1,8 @@
 """Pascal VOC's XML annotations and palette masks."""
 
-import glob
 import os
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY
 from typing import Any, Literal, NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
@@ -10,30 +11,21 @@ from xml.parsers import expat
 import numpy as np
 
 from pixelmill.dataset.base import step
-from pixelmill.dataset.sources.instances import FLAGS, Instances, instance_columns
-from pixelmill.dataset.sources.listing import Finder, Lister, is_image
-from pixelmill.dataset.sources.packed import PackedText
-from pixelmill.dataset.sources.photo import fitted_mask
-from pixelmill.dataset.sources.source import (
+from pixelmill.dataset.sources.classes import (
     Classes,
     ClassNames,
-    Source,
-    Split,
-    expand,
+    label_of,
     number_classes,
-)
-from pixelmill.dataset.sources.text import (
-    MalformedError,
-    read_lines,
-    refuse_lookalikes,
-    to_flag,
+    sort_classes,
     to_name,
-    to_number,
-    to_path,
-    to_whole,
 )
-from pixelmill.transforms.codecs import File
-from pixelmill.transforms.errors import DataError, ParameterError, brief, suggest
+from pixelmill.dataset.sources.instances import FLAGS, Instances, instance_columns
+from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.dataset.sources.photo import fitted_mask
+from pixelmill.dataset.sources.source import Source, Split, expand
+from pixelmill.dataset.sources.text import MalformedError, read_bytes, to_flag, to_number, to_whole
+from pixelmill.dataset.sources.voc_layout import VocLayout
+from pixelmill.transforms.errors import DataError, brief
 from pixelmill.transforms.params import NonNegative, PathText
 from pixelmill.transforms.roles import USUAL_ROLES
 from pixelmill.transforms.schema import Schema
@@ -58,16 +50,16 @@ class _Annotations(Instances):
         try:
             root = _parse(path)
             size = [to_whole(_text(root, f"size/{s}") or 0, s) for s in ("height", "width")]
-            for item in root.findall("object"):
-                place, name = f"{path}, line {item.get('line')}", to_name(_text(item, "name"))
-                if name not in self.numbers:
-                    near = suggest(name, self.numbers)
-                    raise MalformedError(f"the name {brief(name)} is not among the classes.{near}")
+            for item in root.iter("object"):
+                place = f"{path}, line {item.get('line')}"
+                label = label_of(to_name(_text(item, "name")), self.numbers)
+                if (count := len(item.findall("bndbox"))) != 1:
+                    raise MalformedError(f"an object must have one <bndbox>; got {count}")
                 tags = ("xmin", "ymin", "xmax", "ymax")
                 x0, y0, x1, y1 = (to_number(_text(item, f"bndbox/{tag}"), tag) for tag in tags)
                 for tag, flag in [(tag, to_flag(_text(item, tag), tag)) for tag in self.flags]:
                     self.flags[tag].append(flag)
-                self.add_instance(row, self.numbers[name], (x0 - origin, y0 - origin, x1, y1))
+                self.add_instance(row, label, (x0 - origin, y0 - origin, x1, y1))
                 self.places.append(place)
         except DataError as error:
             self.fault(row, place, error.cause)
@@ -88,14 +80,16 @@ def _parse(path: str) -> Element:
         builder.start(tag.lower(), {"line": str(parser.CurrentLineNumber)})
 
     def refuse(*declared: Any) -> NoReturn:
-        raise ValueError(f"line {parser.CurrentLineNumber} declares an entity, which is never read")
+        line = parser.CurrentLineNumber
+        raise ValueError(f"line {line} has an entity or default of its own, which is never read")
 
     builder, parser = TreeBuilder(), expat.ParserCreate()
-    parser.StartElementHandler, parser.EntityDeclHandler = start, refuse
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = parser.AttlistDeclHandler = refuse
+    parser.StartElementHandler = start
     parser.EndElementHandler = lambda tag: builder.end(tag.lower())
     parser.CharacterDataHandler = builder.data
     try:
-        parser.Parse(File(path).read(), True)
+        parser.Parse(read_bytes(path), True)
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise MalformedError(f"cannot read the XML: {error}") from None
     if (root := builder.close()).tag != "annotation":
@@ -113,10 +107,12 @@ class Voc(Source[_Annotations]):
 
     Samples have `image`, `boxes`, `labels`, `difficult`, `index` and `path`, and a `mask` if the
     split has one for every image. `split` names a list in ImageSets/Main or, failing that or with
-    `masks=True`, in ImageSets/Segmentation. Label 0 is the background, as in the masks; then come
-    Pascal's twenty classes or, if there are others, all the files' names sorted. `classes` sets
-    another order, and `numbering="split"` numbers only the split's own names, sorted, from 0.
-    `truncated` adds that flag as a column.
+    `masks=True`, in ImageSets/Segmentation. Without ImageSets, the samples are the XML files in
+    the split's folder, or in `root`. `truncated` adds that flag as a column.
+
+    Label 0 is the background, as in the masks; then come Pascal's twenty classes or, if there are
+    others, all the files' names sorted. `classes` sets another order, and `numbering="split"`
+    numbers only the split's own names, sorted, from 0.
 
     The files count pixels from 1, so `xmin` and `ymin` lose 1, unless `origin` is 0. `frame` and
     `overshoot` are as for `Coco`.
@@ -144,70 +140,42 @@ class Voc(Source[_Annotations]):
         return Schema(instance_columns(**others), roles, partial=self.masks is None)
 
     def _scan(self) -> _Annotations:
-        root, listing = self._locate()
-        index = _Annotations(root, self.frame == "stored", self._flags)
+        layout = VocLayout(expand(self.root), self.split, bool(self.masks))
+        entries = layout.entries
+        if not any(entry.xml or entry.mask for entry in entries):
+            first = f". It starts with {brief(entries[0].stem)}" if entries else ""
+            raise DataError(f"it names no XML file and no mask{first}", path=layout.origin)
+        index = _Annotations(layout.root, self.frame == "stored", self._flags)
         index.roles = self._schema.roles
-        folder = os.path.join(root, "Annotations")
-        files = list(Lister(self.name, [".xml"]).walk(folder)) if os.path.isdir(folder) else []
-        images, xml, masks = Finder(), Finder([".xml"]), []
-        stems = {
-            line: os.path.splitext(to_path(text))[0] if is_image(text) else to_path(text)
-            for line, text in read_lines(listing)
-        }
-        if not (classes := vars(self)["classes"]) and self.numbering == "split":
-            own = [xml.find(os.path.join(folder, stem)) for stem in stems.values()]
-            classes = _names_in([path for path in own if path], folder)
-        elif not classes:
-            names = [name for name in _names_in(files, folder) if name != "background"]
-            classes = _PASCAL if set(names) <= set(_PASCAL) else ["background", *names]
-        index.numbers = number_classes(classes)
-        for line, stem in stems.items():
-            image = images.find(name := os.path.join(root, "JPEGImages", stem))
-            row, size = index.add(index.relative(image or f"{name}.jpg")), (0, 0)
-            masks.append(images.find(os.path.join(root, "SegmentationClass", stem)))
-            if path := xml.find(os.path.join(folder, stem)):
-                size = index.read(row, path, self.origin)
-            elif not masks[-1] and files:
-                index.fault(row, f"{listing}, line {line}", f"Annotations has no {stem + '.xml'!r}")
-            if self.masks and not masks[-1]:
-                index.fault(row, f"{listing}, line {line}", f"SegmentationClass has no {stem!r}")
+        index.mended["images without an XML file left out"] = layout.unannotated
+        index.numbers = self._given_classes or number_classes(self._classes_in(layout))
+        for stem, place, image, xml, mask in entries:
+            row, size = index.add(image), (0, 0)
+            if xml:
+                size = index.read(row, os.path.join(layout.root, xml), self.origin)
+            elif not mask and layout.all_xml:
+                index.fault(row, place, f"Annotations has no {brief(stem + '.xml')}")
+            if self.masks and not mask:
+                index.fault(row, place, f"SegmentationClass has no {brief(stem)}")
             index.declare(row, *size)
-        if not index.names or not (files or any(masks)):
-            raise DataError("it lists nothing in Annotations or SegmentationClass", path=listing)
-        if self.masks or (self.masks is None and all(masks)):
-            index.masks = PackedText(path or "" for path in masks)
+        if self.masks or (self.masks is None and all(entry.mask for entry in entries)):
+            index.masks = PackedText(os.path.join(layout.root, entry.mask) for entry in entries)
         index.extras = {tag: np.array(flags, bool) for tag, flags in index.flags.items()}
         index.pack(self.overshoot, index.places.__getitem__)
         return index
 
-    def _locate(self) -> tuple[str, str]:
-        """Return the folder that holds ImageSets, and the split's list there."""
-        given = expand(self.root)
-        for below in ("", "VOC*", "VOCdevkit/VOC*"):
-            if found := glob.glob(os.path.join(glob.escape(given), below, "ImageSets")):
-                break
-        if len(found) != 1:
-            raise ParameterError(
-                f"Voc: root must hold one folder ImageSets; {given!r} has {sorted(found) or 'none'}"
-            )
-        for task in ("Segmentation", "Main")[:: 1 if self.masks else -1]:
-            if path := Finder([".txt"]).find(os.path.join(found[0], task, self.split)):
-                return os.path.dirname(found[0]), path
-        lists = {os.path.basename(p)[:-4] for p in Lister(self.name, [".txt"]).walk(found[0])}
-        raise ParameterError(
-            f"Voc: {found[0]!r} has no split {self.split!r} in Main or Segmentation. "
-            f"It has {brief(sorted(lists, key=len))}"
-        )
+    def _classes_in(self, layout: VocLayout) -> Sequence[str]:
+        if self.numbering == "split":
+            return _names_in(layout.root, [entry.xml for entry in layout.entries if entry.xml])
+        names = [name for name in _names_in(layout.root, layout.all_xml) if name != "background"]
+        return _PASCAL if set(names) <= set(_PASCAL) else ["background", *names]
 
 
-def _names_in(files: list[str], folder: str) -> list[str]:
+def _names_in(root: str, files: list[str]) -> list[str]:
     """Return the names of the objects in these files, sorted."""
     names: set[str] = set()
-    for path in files:
-        try:
-            names.update(to_name(_text(item, "name")) for item in _parse(path).findall("object"))
-        except DataError:
-            continue  # it is reported with its sample
-    ordered = sorted(names - {""})
-    refuse_lookalikes(ordered, folder)
-    return ordered
+    for file in files:
+        with suppress(DataError):  # it is reported with its sample
+            items = _parse(os.path.join(root, file)).iter("object")
+            names.update(to_name(_text(item, "name")) for item in items)
+    return sort_classes(names, root)

@@ -9,25 +9,33 @@ from typing import Any
 import numpy as np
 
 from pixelmill.dataset.base import step
+from pixelmill.dataset.sources.classes import number_classes
 from pixelmill.dataset.sources.instances import Instances, bounds, instance_columns, stack_keypoints
 from pixelmill.dataset.sources.listing import Finder, Lister
 from pixelmill.dataset.sources.photo import frame_of
-from pixelmill.dataset.sources.shapes import fill_polygon
-from pixelmill.dataset.sources.source import Source, Split, expand, number_classes, warn
-from pixelmill.dataset.sources.text import MalformedError, read_lines, to_number, to_path, to_whole
+from pixelmill.dataset.sources.shapes import MAX_MASK_PIXELS, empty_masks, fill_polygon
+from pixelmill.dataset.sources.source import Source, Split, expand, warn
+from pixelmill.dataset.sources.text import (
+    MalformedError,
+    is_comment,
+    read_lines,
+    to_number,
+    to_path,
+    to_whole,
+)
 from pixelmill.dataset.sources.yolo_config import YoloConfig
 from pixelmill.transforms.errors import DataError
-from pixelmill.transforms.params import NonNegative, PathText
+from pixelmill.transforms.params import NonNegative, PathText, PositiveInt
 from pixelmill.transforms.schema import Schema
 
 
 class _Labels(Instances):
     """All is kept in shares of the image's sides, until the image is read."""
 
-    def __init__(self, root: str, config: YoloConfig) -> None:
+    def __init__(self, root: str, config: YoloConfig, max_mask_pixels: int) -> None:
         super().__init__(root)
         self.config, self.numbers = config, number_classes(config.names)
-        self.masks = False
+        self.masks, self._max_mask_pixels = False, max_mask_pixels
         self.lines = array("q")
         self.points: dict[int, array[float]] = {}
         self.polygons, self.ends = array("d"), array("q", [0])
@@ -37,6 +45,8 @@ class _Labels(Instances):
         place = path
         try:
             for line, text in read_lines(path):
+                if is_comment(text):
+                    continue
                 place = f"{path}, line {line}"
                 self._object(row, text.split())
                 self.lines.append(line)
@@ -77,7 +87,7 @@ class _Labels(Instances):
         if "keypoints" in columns:
             columns["keypoints"] *= np.array((width, height, 1), np.float32)
         if self.masks:
-            columns["masks"] = np.zeros((len(numbers), height, width), np.uint8)
+            columns["masks"] = empty_masks(len(numbers), (height, width), self._max_mask_pixels)
             for mask, number in zip(columns["masks"], numbers.tolist(), strict=True):
                 if polygon := self.polygons[self.ends[number] : self.ends[number + 1]]:
                     fill_polygon(np.reshape(polygon, (-1, 2)) * (width, height), mask)
@@ -91,7 +101,7 @@ class Yolo(Source[_Labels]):
     Samples have `image`, `boxes` (in pixels of the upright image), `labels`, `index` and `path`.
     Polygons add `masks`, and a `kpt_shape` adds `keypoints`, which flips exchange as `flip_idx`
     says; False for either leaves it out. An image without a label file has no objects.
-    `overshoot` is as for `Coco`.
+    `overshoot` and `max_mask_pixels` are as for `Coco`.
     """
 
     config: PathText
@@ -100,6 +110,7 @@ class Yolo(Source[_Labels]):
     masks: bool | None = None
     keypoints: bool | None = None
     overshoot: NonNegative = 0.25
+    max_mask_pixels: PositiveInt = MAX_MASK_PIXELS
 
     @property
     def classes(self) -> list[str]:
@@ -113,9 +124,9 @@ class Yolo(Source[_Labels]):
     def _scan(self) -> _Labels:
         config = YoloConfig(expand(self.config))
         entries = config.entries(self.split)
-        index = _Labels(os.path.dirname(entries[0]), config)
-        finder, files = Finder([".txt"]), []
-        for path in (path for entry in entries for path in self._images(entry)):
+        index = _Labels(os.path.dirname(entries[0]), config, self.max_mask_pixels)
+        finder, files = Finder(), []
+        for path in (path for entry in entries for path in _images(entry, config, finder)):
             row = index.add(os.path.relpath(path, os.path.dirname(entries[0]) or "."))
             index.declare(row, 1, 1)
             files.append(_label_file(path, finder))
@@ -125,6 +136,13 @@ class Yolo(Source[_Labels]):
             raise Lister(self.name).nothing_in(", ".join(entries))
         if not any(files):
             warn(f"Yolo: no image in {entries} has a label file, beside it or under 'labels'")
+        elif (
+            not all(files) and all(map(os.path.isdir, entries)) and (stray := _stray_labels(files))
+        ):
+            warn(
+                f"Yolo: {files.count('')} images have no label file, while {len(stray)} label "
+                f"files, such as {stray[0]!r}, have no image. Are they misnamed?"
+            )
         index.mended["images without a label file"] = files.count("")
         index.masks = bool(index.polygons) if self.masks is None else self.masks
         if self.keypoints or (self.keypoints is None and config.points[0]):
@@ -137,25 +155,34 @@ class Yolo(Source[_Labels]):
             index.count_undrawn(np.diff(index.ends) > 0)
         return index
 
-    def _images(self, entry: str) -> Iterator[str]:
-        if os.path.isdir(entry):
-            yield from Lister(self.name).walk(entry)
-            return
-        for _, line in read_lines(entry):
-            path = os.path.normpath(os.path.join(os.path.dirname(entry), to_path(line)))
-            yield (
-                to_path(line)
-                if os.path.exists(to_path(line)) and not os.path.exists(path)
-                else path
-            )
+
+def _images(entry: str, config: YoloConfig, finder: Finder) -> Iterator[str]:
+    """Yield the paths of the images in a folder, or in a list."""
+    if os.path.isdir(entry):
+        yield from Lister("Yolo").walk(entry)
+        return
+    for _, line in read_lines(entry):
+        places = config.places(to_path(line), os.path.dirname(entry))
+        if found := next(filter(os.path.exists, map(finder.respell, places)), ""):
+            yield found
+        elif not is_comment(line):
+            yield places[0]  # reading it will say that it is missing
 
 
 def _label_file(image: str, finder: Finder) -> str:
     """Return the labels' path: with the last folder `images` as `labels`, or beside the image."""
-    stem = os.path.splitext(os.path.abspath(image))[0]
-    parts = stem.split(os.sep)
-    for at in [at for at, part in enumerate(parts[:-1]) if part.lower() == "images"][-1:]:
-        for name in ("labels", "Labels"):
-            if found := finder.find(os.sep.join([*parts[:at], name, *parts[at + 1 :]])):
-                return found
-    return finder.find(stem) or ""
+    image = os.path.abspath(image)
+    parts = os.path.splitext(image)[0].split(os.sep)
+    named = [at for at, part in enumerate(parts[:-1]) if part.lower() in ("images", "jpegimages")]
+    for stem in [[*parts[:at], "labels", *parts[at + 1 :]] for at in named[-1:]] + [parts]:
+        if found := finder.find(os.sep.join(stem), [".txt"], image):
+            return found
+    return ""
+
+
+def _stray_labels(files: list[str]) -> list[str]:
+    """Return the label files that lie among `files`, and are not of them."""
+    folders = {os.path.dirname(path) for path in files if path}
+    lister = Lister("Yolo", [".txt"])
+    paths = {os.path.join(one, name) for one in folders for name in lister.entries(one)[0]}
+    return sorted(path for path in paths - set(files) if os.path.basename(path) != "classes.txt")

@@ -1,20 +1,16 @@
 """YOLO's `data.yaml`."""
 
 import os
+from itertools import chain
 from typing import Any
 
-from pixelmill.dataset.sources.text import (
-    MalformedError,
-    open_text,
-    read_lines,
-    to_name,
-    to_path,
-    to_whole,
-)
-from pixelmill.transforms.errors import DataError, ParameterError
+from pixelmill.dataset.sources.classes import to_name
+from pixelmill.dataset.sources.listing import Finder
+from pixelmill.dataset.sources.source import SPLITS, split_names
+from pixelmill.dataset.sources.text import MalformedError, open_text, read_lines, to_path, to_whole
+from pixelmill.transforms.errors import DataError, ParameterError, brief
 
-_NOTHING = ("", "~", "null")
-_VALIDATION = ("val", "valid", "validation")
+_NOTHING = ("", "~", "null", "Null", "NULL")
 
 
 class YoloConfig:
@@ -24,31 +20,43 @@ class YoloConfig:
         self._path, self._folder = path, os.path.dirname(path)
         try:
             self._keys = _load(path)
+            self._root = os.path.expanduser(to_path("".join(self._list("path"))))
             self.names = self._names()
             # The number of keypoints, and of values for each.
             self.points = [to_whole(v, "kpt_shape") for v in self._list("kpt_shape")] or [0, 3]
             if self.points[1:] not in ([2], [3]) or not 0 <= self.points[0] <= 10_000:
-                raise MalformedError(f"kpt_shape must be such as [17, 3]; got {self.points}")
+                raise MalformedError(f"kpt_shape must be such as [17, 3]; got {brief(self.points)}")
             self.flip_pairs = self._pairs()
         except MalformedError as error:
             raise DataError(error.cause, path=path) from None
 
     def entries(self, split: str) -> list[str]:
         """Return the paths of a split's folders and lists."""
-        for key in (split.lower(), *(_VALIDATION if split.lower() in _VALIDATION else ())):
+        for key in split_names(split.lower()):
             if entries := self._list(key):
                 return [self._locate(to_path(entry)) for entry in entries]
-        known = [key for key in ("train", *_VALIDATION, "test") if self._list(key)]
+        known = [key for key in SPLITS if self._list(key)]
         raise ParameterError(f"Yolo: {self._path!r} has no split {split!r}. It has {known}")
 
+    def places(self, name: str, *folders: str) -> list[str]:
+        """Return the paths that a name may stand for, the likeliest first."""
+        bases = [*folders, os.path.join(self._folder, self._root)]
+        # A list's lines, and a `path`, may also start from the working folder.
+        bases += [self._root] * bool(self._root) + [self._folder] + [""] * bool(folders)
+        paths = [os.path.join(base, name) for base in bases]
+        # Exports start names with a stray folder, or keep the paths of another machine.
+        parts = name.split("/")
+        if parts[0] in ("..", "data") and len(parts) > 1:
+            paths.append(os.path.join(self._folder, *parts[1:]))
+        elif not parts[0] or parts[0].endswith(":"):
+            starts = range(max(len(parts) - 8, 1), len(parts) - 1)
+            paths += [os.path.join(self._folder, *parts[start:]) for start in starts]
+        return list(dict.fromkeys(map(os.path.normpath, paths)))
+
     def _locate(self, entry: str) -> str:
-        root = os.path.expanduser(to_path("".join(self._list("path"))))
-        tried = [os.path.join(self._folder, root, entry)] + [os.path.join(root, entry)] * bool(root)
-        # Exports keep the `path` of another machine, or start entries with a stray "../".
-        tried += [os.path.join(self._folder, name) for name in (entry, entry.removeprefix("../"))]
-        for path in tried:
-            if os.path.exists(path):
-                return os.path.normpath(path)
+        tried = self.places(entry)
+        for path in filter(os.path.exists, chain(tried, map(Finder().respell, tried))):
+            return path
         raise ParameterError(f"Yolo: {self._path!r} names {entry!r}, but none of {tried} exists")
 
     def _list(self, key: str) -> list[str]:
@@ -56,6 +64,8 @@ class YoloConfig:
         values = value if isinstance(value, list) else [] if value in _NOTHING else [value]
         if not all(isinstance(item, str) for item in values):
             raise MalformedError(f"{key} must be text or a flat list", path=self._path)
+        if sum(map(len, values)) > os.path.getsize(self._path):
+            raise MalformedError(f"aliases make {key} longer than the file", path=self._path)
         return values
 
     def _names(self) -> list[str]:
@@ -67,7 +77,9 @@ class YoloConfig:
             self._keys["names"] = [by_label[label] for label in range(len(given))]
         names = self._list("names")
         if names and isinstance(given, str):  # Darknet's way: a file of names
-            names = [line for _, line in read_lines(os.path.join(self._folder, to_path(given)))]
+            if not os.path.isfile(file := os.path.join(self._folder, to_path(given))):
+                raise MalformedError(f"names must be a list or a file of names; got {brief(given)}")
+            names = [line for _, line in read_lines(file)]
         if not names and count and count[0] < 1_000_000:
             names = [str(label) for label in range(count[0])]
         if not names or "" in names:
@@ -80,7 +92,8 @@ class YoloConfig:
         order = [to_whole(value, "flip_idx") for value in self._list("flip_idx")]
         whole = sorted(order) == list(range(self.points[0]))
         if order and not (whole and all(order[other] == i for i, other in enumerate(order))):
-            raise MalformedError(f"flip_idx must pair the {self.points[0]} keypoints; got {order}")
+            wanted = f"pair the {self.points[0]} keypoints"
+            raise MalformedError(f"flip_idx must {wanted}; got {brief(order)}")
         return tuple((i, other) for i, other in enumerate(order) if i < other)
 
 
@@ -98,7 +111,7 @@ def _load(path: str) -> dict[str, Any]:
     with open_text(path) as file:
         try:
             found = yaml.load(file, Loader)
-        except (yaml.YAMLError, RecursionError) as error:
+        except (yaml.YAMLError, OverflowError) as error:
             raise MalformedError(f"it is not valid YAML: {error}") from None
     if not isinstance(found, dict):
         raise MalformedError("it must have keys such as `train: images/train` and `names:`")

@@ -115,9 +115,11 @@ def test_invert_returns_what_was_not_clipped():
 def test_an_instance_stays_or_goes_whole():
     sample = scene(count=3) | {"score": [0.1, 0.2, 0.3], "note": "kept"}
     sample["boxes"] = [[0, 0, 9, 9], [15, 15, 30, 30], [30, 30, 90, 50]]
+    sample["keypoints"] = [[[5, 5, 2]], [[25, 20, 2]], [[40, 35, 1]]]
     out = T.Pipeline([T.Crop((10, 20), 30)], roles={"score": "instance"})(sample)
     assert_same(out["boxes"], np.float32([[0, 5, 10, 20], [10, 20, 30, 30]]))
     assert_same(out["masks"], sample["masks"][1:, 10:40, 20:50])
+    assert out["keypoints"].tolist() == [[[5, 10, 2]], [[20, 25, 1]]]
     assert (out["labels"].tolist(), out["score"], out["note"]) == ([1, 2], [0.2, 0.3], "kept")
 
 

@@ -1,13 +1,10 @@
-import copy
-import json
 import pickle
-import random
-import shutil
 import sys
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
+from source_files import GOOD, PHOTO, coco, put, voc, yolo
 from support import SHARED, assert_same, encode, needs_shared, picture
 
 from pixelmill import dataset as ds
@@ -15,45 +12,6 @@ from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.dataset.sources import json_stream
 from pixelmill.dataset.sources.photo import frame_of
-
-PHOTO = encode(picture(40, 60))
-GOOD = {"id": 7, "image_id": 1, "category_id": 5, "bbox": [10, 5, 20, 10]}
-
-
-def put(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
-
-
-def coco(root, *annotations, photo=PHOTO, size=(40, 60), **options):
-    images = [{"id": n, "file_name": "a.jpg", "height": size[0], "width": size[1]} for n in (1, 2)]
-    categories = [{"id": n, "name": name} for n, name in ((90, "c"), (1, "a"), (5, "b"))]
-    document = {
-        "annotations": annotations,
-        "version": 1.25,
-        "images": images,
-        "categories": categories,
-    }
-    put(root, {"a.jpg": photo, "a.json": "\ufeff" + json.dumps(document, indent=1)})
-    return ds.Coco(root, root / "a.json", **options)
-
-
-def yolo(root, *labels, config="names: [cat, no]", photo=PHOTO, **options):
-    put(root, {"data.yaml": f"train: images/train\n{config}\n"})
-    for number, text in enumerate(labels):
-        put(root, {f"images/train/{number}.jpg": photo, f"labels/train/{number}.txt": text})
-    return ds.Yolo(root / "data.yaml", "train", **options)
-
-
-def voc(root, name="dog", xmin="12.5", prefix="", **options):
-    box = f"<xmin>{xmin}</xmin><ymin>1</ymin><xmax>30</xmax><ymax>20</ymax>"
-    part = "<part><name>head</name><bndbox><xmin>2</xmin></bndbox></part>"
-    item = f"<object>{part}<name> {name} </name><bndbox>{box}</bndbox></object>"
-    xml = f"{prefix}<annotation>\n{item}</annotation>"
-    put(root, {"Annotations/a.xml": xml, "JPEGImages/a.JPG": PHOTO})
-    put(root, {"ImageSets/Main/train.txt": "\ufeffa \r\n\r\n"})
-    return ds.Voc(root, "train", **options)
 
 
 def turned(orientation):
@@ -197,7 +155,7 @@ def test_yaml_aliases_and_xml_entities_are_not_expanded(tmp_path):
     nest = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
     with pytest.raises(T.DataError, match="names must be text or a flat list"):
         len(yolo(tmp_path, "", config=f"a0: &a0 x\n{nest}names: *a30"))
-    with pytest.raises(T.DataError, match="declares an entity"):
+    with pytest.raises(T.DataError, match="has an entity"):
         len(voc(tmp_path, "&a;", prefix='<!DOCTYPE annotation [<!ENTITY a "dog">]>'))
 
 
@@ -243,46 +201,6 @@ def test_masks_beside_their_images(tmp_path):
     mask = encode(picture(40, 60)[..., 0], "PNG")
     put(tmp_path, {"a.jpg": PHOTO, "a.png": mask})
     assert [(s["image"], s["mask"]) for s in ds.MaskFolder(tmp_path, tmp_path)] == [(PHOTO, mask)]
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize(
-    "name", ["a.json", "data.yaml", "labels/train/0.txt", "Annotations/a.xml", "t.csv", "t.tar"]
-)
-def test_damaged_files_give_samples_or_our_errors(tmp_path, name):
-    runs = {"segmentation": {"size": [40, 60], "counts": "5:aZ2"}, "keypoints": [1, 2, 2]}
-    put(
-        tmp_path,
-        {"t.csv": 'Title\nimage;label\n"a.jpg";1,5\na;2\n', "t/a.jpg": "A", "t/a.cls": "1"},
-    )
-    shutil.make_archive(str(tmp_path / "t"), "tar", tmp_path / "t")
-    config = "nc: 1\nnames: {0: a}\nkpt_shape: [1, 2]\nflip_idx: [0]"
-    sources = {
-        "a.json": coco(tmp_path, {**GOOD, **runs}),
-        "Annotations/a.xml": voc(tmp_path),
-        "t.csv": ds.Table(tmp_path / "t.csv"),
-        "t.tar": ds.Tar(tmp_path / "t.tar"),
-    }
-    source = sources.get(name, yolo(tmp_path, "0 .5 .5 .2 .2 .5 .5", config=config))
-    good, rng, outcomes = (tmp_path / name).read_bytes(), random.Random(0), set()
-    pieces = [
-        b"",
-        b"9" * 30,
-        b"null",
-        b"[]",
-        b"{}",
-        *(bytes([byte]) for byte in b'\0\xff\n"-,;.e09[{'),
-    ]
-    for _ in range(150):
-        at = rng.randrange(min(len(good), 5000))
-        (tmp_path / name).write_bytes(
-            good[:at] + rng.choice(pieces) + good[at + rng.randrange(3) :]
-        )
-        try:
-            outcomes.add(bool(list(copy.copy(source))))
-        except T.PixelmillError:
-            outcomes.add(False)
-    assert outcomes == {True, False}
 
 
 def test_boxes_without_an_outline_among_masks_are_counted(tmp_path):

@@ -1,25 +1,16 @@
 import gzip
-import io
 import os
 import pickle
 import struct
-import tarfile
 
 import numpy as np
 import pytest
+from source_files import shard, table
 from support import assert_same, noise
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
-
-
-def table(root, text, **options):
-    for name in ("00042.jpg", "sub/b.png"):
-        (root / name).parent.mkdir(exist_ok=True)
-        (root / name).write_bytes(name.encode())
-    (root / "t.csv").write_bytes(text.encode())
-    return ds.Table(root / "t.csv", **options)
 
 
 @pytest.mark.parametrize(
@@ -69,14 +60,6 @@ def test_numbers_and_vectors(tmp_path):
 def test_doubtful_tables_are_refused(tmp_path, text, message):
     with pytest.raises(T.DataError, match=message):
         list(table(tmp_path, text))
-
-
-def shard(path, files):
-    with tarfile.open(path, "w") as archive:
-        for name, data in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
 
 
 def test_tar(tmp_path):

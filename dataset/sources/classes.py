@@ -1,10 +1,10 @@
 """Class names and their numbers."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from pixelmill.dataset.sources.text import MalformedError
+from pixelmill.dataset.sources.text import MalformedError, composed
 from pixelmill.transforms.errors import DataError, brief, suggest
 from pixelmill.transforms.params import Count, Some
 
@@ -33,14 +33,16 @@ class Classes:
 
 def to_name(text: str) -> str:
     """Return a class name with single, plain spaces, and with its accents in one form."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
+    return composed(" ".join(text.split()))
 
 
-def number_classes(names: Sequence[str] | Mapping[str, int]) -> dict[str, int]:
+def number_classes(
+    names: Sequence[str] | Mapping[str, int], spell: Callable[[str], str] = to_name
+) -> dict[str, int]:
     """Return the label of each class, from a list or from a mapping that already says."""
     if isinstance(names, Mapping):
-        return {to_name(name): number for name, number in names.items()}
-    return {to_name(name): number for number, name in enumerate(names)}
+        return {spell(name): number for name, number in names.items()}
+    return {spell(name): number for number, name in enumerate(names)}
 
 
 def label_of(name: str, numbers: Mapping[str, int]) -> int:
@@ -54,12 +56,12 @@ def lookalikes(names: Iterable[str]) -> str:
     """Describe two names that differ only in how they were typed, if there are any."""
     seen: dict[str, str] = {}
     for name in names:
-        plain = unicodedata.normalize("NFKC", name).translate(_INVISIBLE).casefold().rstrip(".,;")
-        if (other := seen.setdefault(plain, name)) != name:
+        plain = unicodedata.normalize("NFKC", name).translate(_INVISIBLE)
+        if (other := seen.setdefault(to_name(plain).casefold().rstrip(".,;"), name)) != name:
             return (
                 f"the classes {brief(other)} and {brief(name)} differ only in letter case, width, "
-                "invisible characters or a final stop. Spell them alike, or number them with "
-                "classes={name: number}."
+                "spaces, invisible characters or a final stop. Spell them alike, or number them "
+                "with classes={name: number}."
             )
     return ""
 

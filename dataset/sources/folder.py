@@ -6,13 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pixelmill.dataset.base import step
-from pixelmill.dataset.sources.classes import (
-    Classes,
-    ClassNames,
-    lookalikes,
-    number_classes,
-    to_name,
-)
+from pixelmill.dataset.sources.classes import Classes, ClassNames, lookalikes, number_classes
 from pixelmill.dataset.sources.listing import Lister
 from pixelmill.dataset.sources.source import (
     NUMBER,
@@ -23,6 +17,7 @@ from pixelmill.dataset.sources.source import (
     file_columns,
     warn,
 )
+from pixelmill.dataset.sources.text import composed
 from pixelmill.transforms.codecs import File
 from pixelmill.transforms.errors import ParameterError, brief, suggest
 from pixelmill.transforms.params import PathText, Some
@@ -76,9 +71,9 @@ class ImageFolder(Source[_Listing]):
         lister = Lister(self.name, endings)
         index = _Listing(root, lister.ignored)
         loose, folders = lister.entries(root)
-        numbers = self._number(sorted(set(map(to_name, folders))))
+        numbers = self._number(sorted(set(map(composed, folders))))
         for name in folders:
-            if (label := numbers.get(to_name(name))) is None:
+            if (label := numbers.get(composed(name))) is None:
                 index.ignored.append(os.path.join(root, name))
                 continue
             for path in lister.walk(os.path.join(root, name), (os.path.realpath(root),)):
@@ -108,7 +103,7 @@ class ImageFolder(Source[_Listing]):
         return index
 
     def _number(self, folders: list[str]) -> Mapping[str, int]:
-        numbers = self._given_classes or number_classes(folders)
+        numbers = number_classes(self._given_classes or folders, composed)
         missing, unnamed = sorted(numbers.keys() - folders), sorted(folders - numbers.keys())
         if missing and unnamed:  # more likely a slip than a choice
             raise ParameterError(

@@ -1,10 +1,9 @@
 """Finds files in folders."""
 
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 
-from pixelmill.dataset.sources.text import MalformedError
+from pixelmill.dataset.sources.text import MalformedError, composed
 from pixelmill.transforms.errors import DataError, ParameterError
 
 IMAGE_EXTENSIONS = (
@@ -33,7 +32,7 @@ class Lister:
         folders: list[str] = []
         try:
             with os.scandir(folder) as found:
-                listed = sorted((_composed(one.name), one.name, one.is_dir()) for one in found)
+                listed = sorted((composed(one.name), one.name, one.is_dir()) for one in found)
         except (OSError, ValueError) as error:  # a name that holds a NUL gives the second
             reason = f"cannot list the folder {folder!r}: {getattr(error, 'strerror', error)}"
             raise ParameterError(f"{self._source}: {reason}") from error
@@ -80,8 +79,8 @@ class Finder:
         """Return the file that is `stem` and one of `endings`, or "". It may belong to `image`."""
         folder, alike = self._alike(stem)
         found = [name for name in alike if os.path.splitext(name)[1].lower() in endings]
-        wanted = _composed(os.path.basename(stem))
-        exact = [name for name in found if _composed(os.path.splitext(name)[0]) == wanted]
+        wanted = composed(os.path.basename(stem))
+        exact = [name for name in found if composed(os.path.splitext(name)[0]) == wanted]
         # Where there are both a.jpg and A.jpg, A.txt is not the first's.
         if exact or (found and image and self._has_twin(image)):
             found = exact
@@ -128,12 +127,8 @@ class Finder:
         return folder, stems
 
 
-def _composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)
-
-
 def _folded(name: str) -> str:
-    return _composed(name).lower()
+    return composed(name).lower()
 
 
 def is_image(name: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from pixelmill.dataset.base import step
-from pixelmill.dataset.sources.classes import Classes, ClassNames
+from pixelmill.dataset.sources.classes import Classes, ClassNames, number_classes
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, Lister
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.dataset.sources.photo import fitted_mask, look_at
@@ -50,7 +50,7 @@ class MaskFolder(Source[_Pairs]):
     def _scan(self) -> _Pairs:
         images, masks = expand(self.images), expand(self.masks)
         index = _Pairs(images, self.frame == "stored")
-        index.numbers = self._given_classes
+        index.numbers = number_classes(self._given_classes)
         outer, inner = (os.path.join(os.path.abspath(folder), "") for folder in (masks, images))
         # Side by side and named alike, only the ending tells a mask from its image.
         alike = outer == inner and self.image_suffix == self.mask_suffix

@@ -13,7 +13,6 @@ import numpy as np
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.dataset.sources.classes import number_classes
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.transforms.batching.stacking import grain_for, stack
 from pixelmill.transforms.errors import DataError
@@ -116,9 +115,9 @@ class Source(Generic[Kind], Dataset):
         return len(self._index.names)
 
     @property
-    def _given_classes(self) -> Mapping[str, int]:
-        """The label of each class that the user named, if any."""
-        return number_classes(vars(self).get("classes") or ())
+    def _given_classes(self) -> Sequence[str] | Mapping[str, int]:
+        """The `classes` field as it was given, or nothing."""
+        return vars(self).get("classes") or ()
 
     def _scan(self) -> Kind:
         """Read the files that say which samples there are."""

@@ -289,5 +289,5 @@ class Table(Source[_Entries]):
     def _scan(self) -> _Entries:
         file = expand(self.file)
         index = _Entries(os.path.dirname(file) if self.root is None else expand(self.root), file)
-        index.read(self.image, self.label, self._given_classes)
+        index.read(self.image, self.label, number_classes(self._given_classes))
         return index

@@ -2,6 +2,7 @@
 
 import math
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
@@ -95,6 +96,11 @@ def to_flag(value: Any, what: str) -> bool:
     if (flag := _FLAGS.get(str(value).strip().lower())) is None:
         raise MalformedError(f"{what} must be 0 or 1; got {brief(value)}")
     return flag
+
+
+def composed(name: str) -> str:
+    """Return a name with its accents in their usual form, which is not that of macOS."""
+    return unicodedata.normalize("NFC", name)
 
 
 def to_path(text: str) -> str:

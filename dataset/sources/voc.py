@@ -148,7 +148,7 @@ class Voc(Source[_Annotations]):
         index = _Annotations(layout.root, self.frame == "stored", self._flags)
         index.roles = self._schema.roles
         index.mended["images without an XML file left out"] = layout.unannotated
-        index.numbers = self._given_classes or number_classes(self._classes_in(layout))
+        index.numbers = number_classes(self._given_classes or self._classes_in(layout))
         for stem, place, image, xml, mask in entries:
             row, size = index.add(image), (0, 0)
             if xml:

@@ -1,6 +1,8 @@
-"""Measure the sources on generated files: a COCO-sized file, a long table, and Tar's speed."""
+"""Measure the sources on generated files: large ones, Tar's speed, and how opening scales."""
 
 import argparse
+import copy
+import io
 import json
 import multiprocessing
 import resource
@@ -9,7 +11,9 @@ import sys
 import tarfile
 import tempfile
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -103,10 +107,106 @@ def epoch(loader):
     return time.perf_counter() - start
 
 
+def write_files(root, count, files):
+    """Write `files` for each of `count` samples. Opening a source reads none of its images."""
+    for n in range(count):
+        for name, text in files.items():
+            path = root / name.format(n=n, group=n % 100)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
+
+def table_of(root, count):
+    write_table(root, count / 10_000_000)
+    return ds.Table(root / "table.csv")
+
+
+def folder_of(root, count):
+    write_files(root, count, {"class{group}/{n}.jpg": ""})
+    return ds.ImageFolder(root)
+
+
+def tar_of(root, count):
+    with tarfile.open(root / "all.tar", "w") as archive:
+        for name in (f"{n:08}.{suffix}" for n in range(count) for suffix in ("jpg", "cls")):
+            member = tarfile.TarInfo(name)
+            member.size = 1
+            archive.addfile(member, io.BytesIO(b"0"))
+    return ds.Tar(root / "all.tar")
+
+
+def coco_of(root, count):
+    write_coco(root, count / 118_000)
+    return ds.Coco(root, root / "coco.json")
+
+
+def voc_of(root, count):
+    box = "<bndbox><xmin>9</xmin><ymin>9</ymin><xmax>99</xmax><ymax>99</ymax></bndbox>"
+    objects = f"<object><name>dog</name>{box}</object>" * 3
+    xml = f"<annotation><size><width>640</width><height>480</height></size>{objects}</annotation>"
+    write_files(root, count, {"JPEGImages/{n}.jpg": "", "Annotations/{n}.xml": xml})
+    write_files(root, 1, {"ImageSets/Main/train.txt": "\n".join(map(str, range(count)))})
+    return ds.Voc(root)
+
+
+def yolo_of(root, count):
+    write_files(root, count, {"images/{n}.jpg": "", "labels/{n}.txt": "0 .5 .5 .2 .2\n" * 7})
+    write_files(root, 1, {"data.yaml": "train: images\nnames: [dog]"})
+    return ds.Yolo(root / "data.yaml")
+
+
+USUAL_SIZES = {
+    table_of: 100_000,
+    folder_of: 10_000,
+    tar_of: 5_000,
+    coco_of: 5_000,
+    voc_of: 2_000,
+    yolo_of: 2_000,
+}
+
+
+def cost_of_opening(source):
+    """Return the least CPU time of three openings, and the peak of what one allocates."""
+    times = []
+    for _ in range(3):
+        start = time.process_time()
+        len(copy.copy(source))
+        times.append(time.process_time() - start)
+    tracemalloc.start()
+    len(copy.copy(source))
+    most = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return min(times), most
+
+
+def scaling(scale):
+    for make, usual in USUAL_SIZES.items():
+        costs, count = [], max(int(usual * scale), 1)
+        for size in count, 10 * count:
+            with tempfile.TemporaryDirectory() as root:
+                costs.append(cost_of_opening(source := make(Path(root), size)))
+        (seconds, most), (more_seconds, more) = costs
+        print(
+            f"{source.name}: {count:,} samples open in {seconds:.2f} s and {most / 1e6:.1f} MB; "
+            f"ten times as many take {more_seconds / seconds:.1f} times the CPU time and "
+            f"{more / most:.1f} times the memory",
+            flush=True,
+        )
+
+
+def alone(write, measure, scale):
+    """Run a job in a fresh process, so that its peak memory is its own."""
+    fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
+    with tempfile.TemporaryDirectory() as root, fresh:
+        fresh.submit(write, Path(root), scale).result()
+        print(fresh.submit(measure, Path(root)).result(), flush=True)
+
+
 JOBS = {
-    "coco": (write_coco, open_coco),
-    "table": (write_table, open_table),
-    "tar": (write_tar, race_tar),
+    "coco": partial(alone, write_coco, open_coco),
+    "table": partial(alone, write_table, open_table),
+    "tar": partial(alone, write_tar, race_tar),
+    "scaling": scaling,
 }
 
 
@@ -115,12 +215,8 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="the share of the full size")
     parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
     options = parser.parse_args()
-    for write, measure in map(JOBS.get, options.jobs):
-        # A fresh process for each, so that its peak memory is its own.
-        fresh = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
-        with tempfile.TemporaryDirectory() as root, fresh:
-            fresh.submit(write, Path(root), options.scale).result()
-            print(fresh.submit(measure, Path(root)).result(), flush=True)
+    for job in options.jobs:
+        JOBS[job](options.scale)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import os
-import shutil
 import signal
 import statistics
 import subprocess
@@ -14,9 +13,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import chart
-from PIL import Image
-
-from pixelmill import dataset as ds
+from staging import annotate, enlarge, stage_photos
 
 HERE = Path(__file__).parent
 TORCH = ["torch==2.14.1", "torchvision==0.29.1"]
@@ -34,6 +31,8 @@ PEERS = {
     "cached": ["mindspore"],
     "cifar": ["mindspore"],
     "large": ["torchvision"],
+    "detection": ["albumentations", "torchvision"],
+    "segmentation": ["albumentations", "torchvision"],
 }
 # Our own loader under other conditions. See jobs.py.
 VARIANTS = {
@@ -82,33 +81,8 @@ class Contender:
         self.process.communicate()
 
 
-def stage_photos(folder, target, count):
-    """Copy `count` of a folder's images, some more than once if it has fewer, into one class."""
-    photos = ds.ImageFolder(folder)
-    (target / "all").mkdir(parents=True)
-    for number in range(count):
-        path = Path(photos[number * max(len(photos) // count, 1) % len(photos)]["path"])
-        shutil.copyfile(path, target / "all" / f"{number:07}{path.suffix}")
-    return target
-
-
-def enlarge(photos, target, count=100):
-    """Make 12-megapixel photos by tiling small ones, which keeps most of their detail."""
-    (target / "all").mkdir(parents=True)
-    tiles = itertools.cycle(sorted(photos.glob("*/*")))
-    for number in range(count):
-        sheet = Image.new("RGB", (4000, 3000))
-        tile = Image.open(next(tiles)).convert("RGB").resize((1000, 750))
-        for corner in itertools.product(range(0, 4000, 1000), range(0, 3000, 750)):
-            sheet.paste(tile, corner)
-        sheet.save(target / "all" / f"{number:07}.jpg", quality=92)
-    return target
-
-
-def race(job, folder, options):
+def race(libraries, job, folder, options):
     """Return each library's images per second in each round."""
-    libraries = ["pixelmill", *(f"pixelmill_{name}" for name in VARIANTS.get(job, ()))]
-    libraries += [peer for peer in PEERS[job] if not options.peers or peer in options.peers]
     with ExitStack() as stack:
         contenders = {}
         for library in libraries:
@@ -146,8 +120,11 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         photos = stage_photos(options.folder, Path(scratch, "photos"), options.files)
         for job in options.jobs:
-            folder = enlarge(photos, Path(scratch, "large")) if job == "large" else photos
-            results[job] = race(job, folder, options)
+            stage = {"large": enlarge, "detection": annotate, "segmentation": annotate}.get(job)
+            folder = stage(photos, Path(scratch, job)) if stage else photos
+            libraries = ["pixelmill", *(f"pixelmill_{name}" for name in VARIANTS.get(job, ()))]
+            libraries += [peer for peer in PEERS[job] if peer in (options.peers or PACKAGES)]
+            results[job] = race(libraries, job, folder, options)
             report(job, results[job])
     if options.chart:
         options.chart.write_text(chart.draw(results, options.workers))

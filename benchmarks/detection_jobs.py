@@ -1,12 +1,6 @@
-"""The detection and segmentation recipes, as each library runs them, in a process of its own.
-
-`detection_jobs.py LIBRARY JOB FOLDER WORKERS` runs an epoch for each line on its input, and answers
-with the images per second.
-"""
+"""The detection and segmentation recipes, as each library runs them."""
 
 import os
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +11,7 @@ SIDE = {"detection": 640, "segmentation": 512}
 
 
 def annotated(job, folder):
-    """Return the columns that `detection.py` has staged."""
+    """Return the columns that `staging.annotate` has staged."""
     photos = sorted(Path(folder).glob("all/*"))
     if job == "segmentation":
         return {"image": photos, "mask": [Path(folder, "masks", f"{p.stem}.png") for p in photos]}
@@ -109,13 +103,3 @@ def torchvision(job, columns, workers):
         return out | {"boxes": out["boxes"].numpy(), "labels": out["labels"].numpy()}
 
     return _through_torch(columns, workers, prepare)
-
-
-if __name__ == "__main__":
-    library, job, folder, workers = sys.argv[1:]
-    answers = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)  # keeps the libraries' own output out of the answers
-    epoch = globals()[library](job, annotated(job, folder), int(workers))
-    for _ in sys.stdin:
-        start = time.perf_counter()
-        print(epoch() / (time.perf_counter() - start), file=answers)

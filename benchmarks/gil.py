@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 import jobs
-from compare import stage_photos
+from staging import stage_photos
 
 SECONDS, RATE = 8, 1000
 

@@ -64,7 +64,7 @@ class TensorOp:
             return unwrap(op, self.run_batch(columns, seed, workers=0), bare)
         sample = DirectCall(columns, USUAL_ROLES, None, *origin(columns))
         self._check(sample)
-        self._run(sample, _key(seed, op.name))
+        self._run(sample, call_key(seed, op.name))
         return unwrap(op, sample.export(), bare)
 
     def run_batch(self, batch: Any, seed: int | None = None, workers: int | None = None) -> Any:
@@ -75,7 +75,7 @@ class TensorOp:
         """
         sample, bare = _as_batch(batch)
         self._check(sample.take(0))
-        key = _key(seed, "run_batch")
+        key = call_key(seed, "run_batch")
         with Workers(worker_count(workers, "run_batch"), caller_works=True) as pool:
             keys = derive(key, np.arange(sample.count or 0))
             if not self._steps or self._steps[0].op._per_batch:
@@ -145,7 +145,8 @@ def _kind(value: Any) -> Any:
     return value.mode if is_pillow(value) else type(value)
 
 
-def _key(seed: int | None, caller: str) -> int:
+def call_key(seed: int | None, caller: str) -> int:
+    """Return the key of a direct call's draws."""
     if seed is None:
         # torch seeds Python's generator in each of its workers, and Python reseeds it on a fork.
         return random.getrandbits(64)

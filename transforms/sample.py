@@ -81,7 +81,7 @@ class Sample:
         if declared:
             is_mask = self.roles.of.get(name) == "mask"
             value, layout = decode_mask(value, AS_STORED) if is_mask else from_pillow(value), "HWC"
-        rank = np.ndim(value) - (self.count is not None) if isinstance(value, np.ndarray) else 0
+        rank = value.ndim - (self.count is not None) if isinstance(value, np.ndarray) else 0
         if rank < 2 or value.dtype.kind not in "buif" or not value.size:
             self._refuse(value)
         view = self.columns[name] = View.of(value, layout if rank > 2 else "HW", owned=False)

@@ -9,7 +9,6 @@ part of the source that is kept gets decoded and resized, and the result is writ
 A warp has no place in the form: it is computed at once, and its result becomes the source.
 """
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -176,7 +175,9 @@ class View:
         """Return a view of the same pixels that goes its own way."""
         self.settle()
         self.owned = False
-        return copy.copy(self)
+        twin = object.__new__(type(self))  # `copy.copy` takes longer than a small crop
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def take(self, rows: Any) -> "View":
         """Return one sample, or an array of samples, of a view that holds a batch."""

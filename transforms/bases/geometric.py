@@ -1,14 +1,20 @@
 """Ops that move pixels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from itertools import repeat
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import numpy as np
 
 from pixelmill.transforms.batching.pile import Pile
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Displace, Flip, Move, size_after
 from pixelmill.transforms.operation import Operation
-from pixelmill.transforms.rng import NO_DRAWS, Rng
+from pixelmill.transforms.rng import NO_DRAWS, Rng, derive
+from pixelmill.transforms.roles import MAX_PIXELS
+from pixelmill.transforms.runner import call_key
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spatial import annotation_specs, annotations
@@ -50,6 +56,26 @@ class GeometricOp(Operation):
         if spec.height and spec.width and not self.is_random:
             self.moves(spec.height, spec.width, NO_DRAWS)  # it may refuse this size
         return spec.replace(height=height, width=width)
+
+    def __call__(
+        self, x: Any = None, /, *more: Any, seed: int | None = None, **columns: Any
+    ) -> Any:
+        # For a crop or flip of one array, making a sample would take longer than the pixels do.
+        plain = type(x) is np.ndarray and x.ndim == 3 and x.size and not (more or columns)
+        if plain and (x.dtype, x.shape[2]) in self._accepted:
+            rng = Rng(derive(call_key(seed, self.name), 0))
+            view, (height, width, _) = View.of(x, "HWC", owned=False), x.shape
+            with suppress(SpecError):  # the long way says more
+                _move_images([view], self.moves(height, width, rng), height, width, MAX_PIXELS)
+                return view.array()
+        result = super().__call__(x, *more, seed=seed, **columns)
+        if plain and self._vectorized:
+            self._accepted.add((x.dtype, x.shape[2]))
+        return result
+
+    @cached_property
+    def _accepted(self) -> set[Any]:
+        return set()
 
     @property
     def _vectorized(self) -> bool:

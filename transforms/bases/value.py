@@ -11,7 +11,7 @@ from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import NO_DRAWS, Rng, derive
-from pixelmill.transforms.runner import _key
+from pixelmill.transforms.runner import call_key
 from pixelmill.transforms.sample import Sample, is_pillow, spec_of
 from pixelmill.transforms.spec import Layout, Spec
 from pixelmill.transforms.view import Array, View
@@ -148,7 +148,7 @@ class QuickValueOp(ValueOp):
         plain = type(x) is np.ndarray and x.dtype == np.uint8 and x.flags.c_contiguous
         if not plain or x.ndim < 2 or not x.size or more or columns:
             return super().__call__(x, *more, seed=seed, **columns)
-        result = self.apply(x, Rng(derive(_key(seed, self.name), 0)))
+        result = self.apply(x, Rng(derive(call_key(seed, self.name), 0)))
         return x.copy() if result is x else result
 
 

@@ -99,7 +99,8 @@ def _refuse_repeats(keys: Iterable[str], where: str) -> None:
 
 
 def _measure(document: Any, limits: Limits) -> None:
-    waiting, ops = [(document, 1)] * isinstance(document, dict | list), 0
+    waiting: list[tuple[Any, int]] = [([document], 0)]
+    ops = 0
     while waiting:
         value, depth = waiting.pop()
         items = value.values() if isinstance(value, dict) else value

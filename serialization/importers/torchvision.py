@@ -1,7 +1,7 @@
 """torchvision's v1 and v2 transforms, and the presets of its model weights."""
 
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from pixelmill import transforms as T
 from pixelmill.serialization.importers import assembly
 from pixelmill.serialization.importers.entry import Entry
+from pixelmill.transforms.errors import FormatError, brief
 from pixelmill.transforms.ops.imported import DecodeIfNeeded
 
 Ops = list[T.Operation]
@@ -74,7 +75,10 @@ def _name(transform: Any) -> str:
 def _children(transform: Any) -> list[Any]:
     if isinstance(transform, list | tuple) or _name(transform) == "Sequential":
         return list(transform)
-    return list(transform.transforms) if _name(transform) in _CONTAINERS else []
+    inner = getattr(transform, "transforms", None) if _name(transform) in _CONTAINERS else []
+    if not isinstance(inner, Iterable):
+        raise FormatError(f"{_name(transform)}: transforms must be a list; got {brief(inner)}")
+    return list(inner)
 
 
 def _names(transform: Any) -> list[str]:

@@ -17,7 +17,7 @@ from support import SHARED, encode, picture
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
-from pixelmill.serialization import FormatError
+from pixelmill.serialization import FormatError, from_torchvision
 from pixelmill.serialization.importers.albumentations_ops import TRANSFORMS
 
 # Importers warn of odd settings, and NumPy of the overflows that those lead to.
@@ -26,10 +26,10 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 IMAGE = picture(21, 26)
 
 
-def outcome(text, example=IMAGE):
+def outcome(source, example=IMAGE, load=serialization.loads):
     """Load a file, see that it survives saving, and run it."""
     try:
-        loaded = serialization.loads(text)
+        loaded = load(source)
     except FormatError:
         return "refused"
     try:
@@ -183,3 +183,25 @@ def test_hugging_face_and_timm():
         for mode in ("center", "squash", "border")
     ]
     check("Hugging Face and timm", 100, [(config, encode(IMAGE)) for config in configs])
+
+
+@pytest.mark.heavy
+def test_torchvision():
+    v2 = pytest.importorskip("torchvision.transforms.v2")
+    transforms = [
+        *(v2.Resize(9), v2.RandomCrop(9, 1), v2.RandomResizedCrop(9), v2.Pad(1, {"others": 1})),
+        *(v2.RandomAffine(9, (0.1, 0.1), (1, 2), 5), v2.ElasticTransform(), v2.GaussianBlur(3)),
+        *(v2.ColorJitter(0.1, 0.1, 0.1, 0.1), v2.RandAugment(), v2.AugMix(), v2.RandomErasing()),
+        *(v2.Normalize([0.5], [0.5]), v2.RandomApply([v2.RandomInvert()]), v2.RandomIoUCrop()),
+        *(v2.RandomChoice([v2.FiveCrop(4)]), v2.MixUp(num_classes=3), v2.SanitizeBoundingBoxes()),
+    ]
+
+    def make(rng):
+        transform = copy.copy(rng.choice(transforms))
+        public = {key: value for key, value in vars(transform).items() if key[0] != "_"}
+        lists = {key: list(value) for key, value in public.items() if isinstance(value, tuple)}
+        vars(transform).update(mutated(public | lists, rng))
+        return [transform]
+
+    outcomes = fuzz("torchvision", 300, make, lambda c: outcome(c, load=from_torchvision))
+    assert outcomes.keys() >= {"refused", "ran"}

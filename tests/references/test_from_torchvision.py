@@ -218,3 +218,8 @@ class Resize(v2.Resize):
 def test_refusals_name_the_step(step, message):
     with pytest.raises(FormatError, match=rf"transforms\[1\]\.transforms\[0\]: .*{message}"):
         from_torchvision(v2.Compose([v2.Resize(8), v2.RandomApply([step])]))
+
+
+def test_a_compose_without_its_list_is_refused():
+    with pytest.raises(FormatError, match="Compose: transforms must be a list; got Resize"):
+        from_torchvision(v1.Compose(v1.Resize(8)))

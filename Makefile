@@ -2,8 +2,9 @@
 PYTHON ?= python3
 LIGHT := .venv
 HEAVY := .venv-all
+LOWEST := .venv-lowest
 
-.PHONY: demo test test-all lint clean
+.PHONY: demo test test-all test-lowest lint clean
 
 demo: $(LIGHT)/ready
 	@$(LIGHT)/bin/pixelmill demo $(if $(DATA),"$(DATA)")
@@ -13,6 +14,9 @@ test: $(LIGHT)/ready
 
 test-all: $(HEAVY)/ready
 	$(HEAVY)/bin/pytest -n 2
+
+test-lowest: $(LOWEST)/ready
+	$(LOWEST)/bin/pytest -n 2 -m "not heavy"
 
 # mypy does not follow the folders' mapping to packages, so it checks an installed copy.
 lint: $(HEAVY)/ready
@@ -25,10 +29,12 @@ lint: $(HEAVY)/ready
 
 $(LIGHT)/ready: EXTRAS := test
 $(HEAVY)/ready: EXTRAS := test,references,lint
+$(LOWEST)/ready: EXTRAS := test
+$(LOWEST)/ready: PINS = $(shell sed -n '/^dependencies/,/^]/s/"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml)
 %/ready: pyproject.toml
 	$(PYTHON) -m venv $*
-	$*/bin/pip install --quiet --editable ".[$(EXTRAS)]"
+	$*/bin/pip install --quiet --editable ".[$(EXTRAS)]" $(PINS)
 	touch $@
 
 clean:
-	rm -rf $(LIGHT) $(HEAVY) build *.egg-info
+	rm -rf $(LIGHT) $(HEAVY) $(LOWEST) build *.egg-info

@@ -49,7 +49,8 @@ def test_every_op_source_and_stage_is_frozen_with_all_its_fields():
         for key in ("", *case["then"]["properties"]["params"]["properties"])
     }
     assert len(wanted) > len(OPS)
-    assert not wanted - frozen, "Add a case to tests/frozen/cases.py, and run tests/freeze.py."
+    new = sorted(wanted - frozen)
+    assert not new, f"Add cases of {new} to tests/frozen/cases.py, and run tests/freeze.py."
 
 
 def test_files_load_and_are_saved_as_they_were():

@@ -158,6 +158,7 @@ add(T.ConvertBoundingBoxFormat("cxcywh", **FORMATS), "boxes")
 add(T.SanitizeBoundingBoxes(3, 30, None, min_visibility=0.5), "scene")
 SIDES = {"min_width": 4, "min_height": 3, "min_area": 9, "min_visibility": 0.5, "max_ratio": 3}
 add(imported.FilterBoxes(**SIDES), "scene")
+add(imported.ReduceLabels(), "scene")
 add(T.RandomIoUCrop(0.4, 0.9, 0.6, 1.8, [0.1, 0.3, 1], 9), "scene")
 add(T.BoundingBoxAugment(T.RandomResizedCrop(9), 0.7), "boxes")
 POINTS = {"format": "xys", "angle_unit": "radian", "drop_outside": False, "labels": ["parts"]}

@@ -14,6 +14,9 @@ ODD = SHARED / "odd-images"
 EXPECTED = json.loads((ODD / "expected.json").read_text()) if ODD.is_dir() else {}
 CAUSES = ["AppleDouble", "too large", "empty", "Git LFS", "HTML", "truncated"]
 JPEG = encode(picture(100, 90))
+needs_new_encoders = pytest.mark.skipif(
+    int(imagecodecs.__version__[:4]) < 2026, reason="this imagecodecs may not write the file"
+)
 
 
 @needs_shared
@@ -172,6 +175,7 @@ def test_a_tile_larger_than_the_limit_is_refused_unread():
         T.Decode(max_pixels=10**6)(data)
 
 
+@needs_new_encoders
 @pytest.mark.parametrize(
     "options", [{"bitspersample": 12}, {"bitspersample": 16, "lossless": True}]
 )
@@ -193,7 +197,9 @@ RAMP = np.tile(np.arange(2**16, dtype=np.uint16), (3, 1))
     [
         (COLOURS, {"bigtiff": True, "byteorder": ">"}, COLOURS),
         (COLOURS, {"compression": "png"}, COLOURS),
-        (COLOURS // 17, {"bitspersample": 4}, COLOURS // 17 * 17),
+        pytest.param(
+            COLOURS // 17, {"bitspersample": 4}, COLOURS // 17 * 17, marks=needs_new_encoders
+        ),
         (np.dstack([COLOURS / 510, HALF]), {"extrasamples": [1]}, COLOURS),
         (np.dstack([DEEP // 2, HALF * 65536]).astype("u2"), {"extrasamples": [1]}, COLOURS),
         (np.dstack([1 - COLOURS / 255, HALF * 0]), {"photometric": "separated"}, COLOURS),

@@ -44,7 +44,7 @@ op, but are not in `T`: do not make them yourself.
 OPS = [cls for cls in T.Operation._registry.values() if cls.__module__.startswith("pixelmill.")]
 # Each heading, with the modules whose ops it lists.
 FAMILIES = {
-    "Decoding, dtypes and layouts": "decode convert layout",
+    "Decoding, dtypes and layouts": "decode layout convert",
     "Normalising": "normalize",
     "Resizing": "resize fit",
     "Cropping and padding": "crop pad multicrop",

@@ -68,7 +68,7 @@ from pixelmill.transforms.ops.contrast import (
     RandomAutocontrast,
     RandomEqualize,
 )
-from pixelmill.transforms.ops.convert import HWC2CHW, ConvertImageDtype, ToDtype, ToTensor, TypeCast
+from pixelmill.transforms.ops.convert import ConvertImageDtype, ToDtype, TypeCast
 from pixelmill.transforms.ops.crop import (
     CenterCrop,
     Crop,
@@ -80,7 +80,7 @@ from pixelmill.transforms.ops.decode import Decode
 from pixelmill.transforms.ops.device import ToDevice, ToTorch
 from pixelmill.transforms.ops.distort import ElasticTransform, Perspective, RandomPerspective
 from pixelmill.transforms.ops.erase import CoarseDropout, CutOut, Erase, RandomErasing
-from pixelmill.transforms.ops.fit import ResizeToFit
+from pixelmill.transforms.ops.fit import Letterbox, ResizeToFit
 from pixelmill.transforms.ops.flip import (
     HorizontalFlip,
     RandomHorizontalFlip,
@@ -88,7 +88,7 @@ from pixelmill.transforms.ops.flip import (
     VerticalFlip,
 )
 from pixelmill.transforms.ops.labels import ExtractFeatures, OneHot
-from pixelmill.transforms.ops.layout import PILToTensor, ToImage
+from pixelmill.transforms.ops.layout import HWC2CHW, PILToTensor, ToImage, ToTensor
 from pixelmill.transforms.ops.mixing import CutMix, MixUp
 from pixelmill.transforms.ops.mosaic import Mosaic
 from pixelmill.transforms.ops.multicrop import FiveCrop, SlicePatches, TenCrop
@@ -102,7 +102,6 @@ from pixelmill.transforms.ops.normalize import (
 from pixelmill.transforms.ops.pad import Pad, PadToSize, RandomZoomOut
 from pixelmill.transforms.ops.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from pixelmill.transforms.ops.resize import (
-    Letterbox,
     RandomResize,
     RandomShortestSize,
     Resize,

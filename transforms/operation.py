@@ -15,7 +15,7 @@ from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import Step, TensorOp, name_inputs, unwrap
 from pixelmill.transforms.sample import Sample, is_pillow, spec_of
 from pixelmill.transforms.schema import Schema
-from pixelmill.transforms.spec import UNKNOWN, Spec
+from pixelmill.transforms.spec import UNKNOWN, Layout, Spec
 from pixelmill.transforms.view import View
 
 Op = TypeVar("Op", bound="Operation")
@@ -106,6 +106,11 @@ class Operation(Config):
     def _several(self) -> type | None:
         """`tuple` or `dict`, if a call on a bare value gives several results in that form."""
         return next((op._several for op in reversed(self._parts) if op._several), None)
+
+    @property
+    def _bare_layout(self) -> Layout:
+        """The layout of an array whose chain knows none. A field `is_hwc` can state it."""
+        return "HWC" if getattr(self, "is_hwc", True) else "CHW"
 
     @property
     def _vectorized(self) -> bool:

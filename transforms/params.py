@@ -93,6 +93,8 @@ class Parsed:
 
 
 def _dtype_name(value: Any) -> str:
+    if type(value).__module__ == "torch":
+        value = str(value).removeprefix("torch.")
     try:
         dtype = np.dtype(value)
     except (TypeError, ValueError, SyntaxError):

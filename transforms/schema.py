@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from pixelmill.transforms.errors import ParameterError, SpecError, brief
-from pixelmill.transforms.roles import USUAL_ROLES, Roles
+from pixelmill.transforms.roles import SPATIAL, USUAL_ROLES, Roles
 from pixelmill.transforms.spec import UNKNOWN, Spec
 
 
@@ -53,7 +53,7 @@ class Schema:
 
     def refuse_annotations(self, why: str) -> None:
         """Raise `SpecError` if there are masks, boxes or keypoints, which an op cannot follow."""
-        if found := self.roles.named(self.columns, "mask", "boxes", "masks", "keypoints"):
+        if found := self.roles.named(self.columns, *SPATIAL):
             raise SpecError(f"{why}, so {found} would no longer fit. Leave them out of the sample.")
 
     def without_ranges(self) -> "Schema":

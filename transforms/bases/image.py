@@ -28,11 +28,6 @@ class Photometric(Operation):
     # Whether values must lie between black and white, as the op's results then do.
     _needs_white: ClassVar[bool] = True
 
-    @property
-    def _bare_layout(self) -> Layout:
-        """The layout of an array whose chain knows none. A field `is_hwc` can state it."""
-        return "HWC" if getattr(self, "is_hwc", True) else "CHW"
-
     def output_spec(self, spec: Spec) -> Spec:
         spec = spec.as_image(self._bare_layout)
         self._require(spec.channels, spec.dtype and np.dtype(spec.dtype))

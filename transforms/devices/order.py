@@ -11,11 +11,10 @@ from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.ops.arithmetic import Elementwise
 from pixelmill.transforms.ops.containers import Identity, Lambda
-from pixelmill.transforms.ops.convert import HWC2CHW
 from pixelmill.transforms.ops.device import Crossing, ToTorch
 from pixelmill.transforms.ops.erase import ErasingOp
 from pixelmill.transforms.ops.flip import _Mirror
-from pixelmill.transforms.ops.layout import ToImage
+from pixelmill.transforms.ops.layout import HWC2CHW, ToImage
 from pixelmill.transforms.ops.mixing import Mixing
 from pixelmill.transforms.ops.normalize import Normalize
 

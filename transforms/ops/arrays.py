@@ -144,6 +144,13 @@ def _cut(value: Any) -> Any:
     return FrozenDict({k: convert(value.get(k), int | None) for k in ("start", "stop", "step")})
 
 
+def _index(cut: Any) -> slice | list[int]:
+    """Return what `_cut` gave as an index that keeps its axis."""
+    if cut is None:
+        return slice(None)
+    return slice(*cut.values()) if isinstance(cut, dict) else np.ravel(cut).tolist()
+
+
 @register("Slice")
 class Slice(ColumnOp):
     """Keep part of each of the first axes: `Slice(slice(1, 6, 2), None, [2, 0])`.
@@ -184,14 +191,7 @@ class Slice(ColumnOp):
         return values.copy()
 
     def _indices(self) -> list[slice | list[int]]:
-        return [
-            slice(*cut.values())
-            if isinstance(cut, dict)
-            else slice(None)
-            if cut is None
-            else np.ravel(cut).tolist()
-            for cut in self.slices
-        ]
+        return [_index(cut) for cut in self.slices]
 
 
 @register("Duplicate")

@@ -38,12 +38,8 @@ def _with_boxes(schema: Schema) -> Schema:
         raise SpecError(annotations.no_boxes(list(schema.columns)))
     annotation_specs.check_corners(roles)
     annotation_specs.frame(schema, roles.framing(schema.columns)[0])
-    return schema.update(
-        {
-            name: annotation_specs.coordinates(name, "boxes", schema.columns[name])
-            for name in names[:1]
-        }
-    )
+    first = {n: annotation_specs.coordinates(n, "boxes", schema.columns[n]) for n in names[:1]}
+    return schema.update(first)
 
 
 @register("ConvertBoundingBoxFormat")
@@ -128,9 +124,8 @@ class SanitizeBoundingBoxes(Operation):
     def _run(self, sample: Sample, rng: Rng) -> None:
         boxes = annotations.read_boxes(sample)
         _, height, width = annotations.frame(sample)
-        sample.columns[sample.roles.boxes(sample.columns)[0]] = boxes = boxes.astype(
-            np.float32, order="C"
-        )
+        boxes = boxes.astype(np.float32, order="C")
+        sample.columns[sample.roles.boxes(sample.columns)[0]] = boxes
         sides = boxes[:, 2:] - boxes[:, :2]
         wanted = ((sides >= self.min_size) & (sides > 0)).all(1)
         wanted &= coordinates.areas(boxes) >= self.min_area

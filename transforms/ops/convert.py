@@ -1,13 +1,13 @@
-"""Changing dtype and layout."""
+"""Changing the dtype."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
 from pixelmill.transforms.bases.value import QuickValueOp, ValueOp
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.operation import Operation, register
-from pixelmill.transforms.params import DType, Parsed, convert
+from pixelmill.transforms.operation import register
+from pixelmill.transforms.params import DType
 from pixelmill.transforms.pixels.levels import (
     as_floats,
     cast,
@@ -17,80 +17,21 @@ from pixelmill.transforms.pixels.levels import (
     white_in,
 )
 from pixelmill.transforms.rng import Rng
-from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import Spec
-from pixelmill.transforms.view import Array, View
-
-_ALREADY_CHW = "gets an image that is CHW already. Keep just one ToTensor() or HWC2CHW()."
-
-
-@register("HWC2CHW")
-class HWC2CHW(Operation):
-    """Move the channel axis before the height and width. An image without one is left alone."""
-
-    _lazy = True
-
-    def output_spec(self, spec: Spec) -> Spec:
-        spec = spec.as_image()
-        if spec.layout == "CHW":
-            raise SpecError(_ALREADY_CHW)
-        return spec if spec.layout == "HW" else spec.replace(layout="CHW")
-
-    @property
-    def _vectorized(self) -> bool:
-        return True
-
-    def _run(self, sample: Sample, rng: Rng) -> None:
-        for name in sample.subjects():
-            view = sample.view(name)
-            if view.layout == "CHW":
-                raise SpecError(_ALREADY_CHW)
-            if view.layout == "HWC":
-                view.layout = "CHW"
-
-
-@register("ToTensor")
-class ToTensor(ValueOp):
-    """Make a CHW array. Bytes are divided by 255, as float32; other dtypes are only transposed."""
-
-    def output_spec(self, spec: Spec) -> Spec:
-        spec = spec.as_image()
-        if spec.layout == "CHW":
-            raise SpecError(_ALREADY_CHW)
-        if spec.dtype == "uint8":
-            spec = spec.replace(dtype="float32", range=[v / 255 for v in spec.range or (0, 255)])
-        return spec.replace(layout="CHW")
-
-    def apply(self, image: Array, rng: Rng) -> Array:
-        return image / np.float32(255) if image.dtype == np.uint8 else image
-
-    def _view(self, sample: Sample, name: str) -> View:
-        return sample.view(name)
-
-    def _map(self, view: View, rng: Rng) -> None:
-        super()._map(view, rng)
-        view.layout = "CHW"
+from pixelmill.transforms.view import Array
 
 
 @register("TypeCast")
 class TypeCast(ValueOp):
     """Cast to another dtype without scaling. Whole-number dtypes truncate and wrap round."""
 
-    data_type: DType
+    dtype: DType
 
     def output_spec(self, spec: Spec) -> Spec:
-        return _cast_spec(spec, self.data_type)
+        return _cast_spec(spec, self.dtype)
 
     def apply(self, image: Array, rng: Rng) -> Array:
-        return cast(image, self.data_type)
-
-
-def _dtype_name(value: Any) -> Any:
-    torch_like = type(value).__module__ == "torch"
-    return convert(str(value).removeprefix("torch.") if torch_like else value, DType)
-
-
-AnyDType = Annotated[Any, Parsed(_dtype_name, "a numeric dtype such as 'float32'")]
+        return cast(image, self.dtype)
 
 
 class _Converting(QuickValueOp):
@@ -136,7 +77,7 @@ class _Converting(QuickValueOp):
 class ToDtype(_Converting):
     """Cast to `dtype`. With `scale`, white stays white: 255 in bytes becomes 1 in floats."""
 
-    dtype: AnyDType
+    dtype: DType
     scale: bool = False
 
 
@@ -146,7 +87,7 @@ class ConvertImageDtype(_Converting):
 
     scale = True
 
-    dtype: AnyDType = "float32"
+    dtype: DType = "float32"
 
 
 def _keeps_scale(before: np.dtype[Any], after: np.dtype[Any]) -> bool:

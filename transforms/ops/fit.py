@@ -4,15 +4,12 @@ import math
 from dataclasses import KW_ONLY
 from typing import Literal
 
-from pixelmill.transforms.moves import (
-    Arithmetic,
-    Interpolation,
-    Move,
-    PassOrder,
-)
+from pixelmill.transforms.bases import geometric
+from pixelmill.transforms.bases.geometric import height_and_width
+from pixelmill.transforms.moves import Arithmetic, Interpolation, Move, PassOrder, Window
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.resize import Resizing
-from pixelmill.transforms.params import Pair, PositiveInt
+from pixelmill.transforms.params import Fill, Pair, PositiveInt, Size
 from pixelmill.transforms.rng import Rng
 
 
@@ -47,3 +44,26 @@ class ResizeToFit(Resizing):
             return [self._scale(*(round(side / (old / new)) for side in sides))]
         whole = round if self.rounding == "round" else math.floor
         return [self._scale(*(whole(side * (new / old)) for side in sides))]
+
+
+@register("Letterbox")
+class Letterbox(Resizing):
+    """Resize to just fit inside `size`, and pad evenly to it. An odd pixel goes at the end."""
+
+    size: Size
+    _: KW_ONLY
+    fill: Fill | None = 0
+    interpolation: Interpolation = "bilinear"
+    antialias: bool = True
+    pass_order: PassOrder = "auto"
+    arithmetic: Arithmetic = "pillow"
+
+    def output_size(self, height: int | None, width: int | None) -> geometric.Size:
+        return height_and_width(self.size)
+
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        rows, columns = height_and_width(self.size)
+        factor = min(rows / height, columns / width)
+        scale = self._scale(round(height * factor), round(width * factor))
+        top, left = (rows - scale.height) // 2, (columns - scale.width) // 2
+        return [scale, Window(-top, -left, rows, columns, self.fill or 0)]

@@ -1,11 +1,66 @@
-"""torchvision's conversions that change only the layout."""
+"""Putting the channels first."""
 
 from dataclasses import KW_ONLY
 
+import numpy as np
+
+from pixelmill.transforms.bases.value import ValueOp
+from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
-from pixelmill.transforms.spec import Layout, Spec
+from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.view import Array, View
+
+_ALREADY_CHW = "gets an image that is CHW already. Keep just one ToTensor() or HWC2CHW()."
+
+
+@register("HWC2CHW")
+class HWC2CHW(Operation):
+    """Move the channel axis before the height and width. An image without one is left alone."""
+
+    _lazy = True
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = spec.as_image()
+        if spec.layout == "CHW":
+            raise SpecError(_ALREADY_CHW)
+        return spec if spec.layout == "HW" else spec.replace(layout="CHW")
+
+    @property
+    def _vectorized(self) -> bool:
+        return True
+
+    def _run(self, sample: Sample, rng: Rng) -> None:
+        for name in sample.subjects():
+            view = sample.view(name)
+            if view.layout == "CHW":
+                raise SpecError(_ALREADY_CHW)
+            if view.layout == "HWC":
+                view.layout = "CHW"
+
+
+@register("ToTensor")
+class ToTensor(ValueOp):
+    """Make a CHW array. Bytes are divided by 255, as float32; other dtypes are only transposed."""
+
+    def output_spec(self, spec: Spec) -> Spec:
+        spec = spec.as_image()
+        if spec.layout == "CHW":
+            raise SpecError(_ALREADY_CHW)
+        if spec.dtype == "uint8":
+            spec = spec.replace(dtype="float32", range=[v / 255 for v in spec.range or (0, 255)])
+        return spec.replace(layout="CHW")
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        return image / np.float32(255) if image.dtype == np.uint8 else image
+
+    def _view(self, sample: Sample, name: str) -> View:
+        return sample.view(name)
+
+    def _map(self, view: View, rng: Rng) -> None:
+        super()._map(view, rng)
+        view.layout = "CHW"
 
 
 @register("ToImage")
@@ -19,10 +74,6 @@ class ToImage(Operation):
     is_hwc: bool = True
 
     _lazy = True
-
-    @property
-    def _bare_layout(self) -> Layout:
-        return "HWC" if self.is_hwc else "CHW"
 
     def output_spec(self, spec: Spec) -> Spec:
         return spec.as_image(self._bare_layout).replace(layout="CHW")

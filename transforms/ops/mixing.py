@@ -16,7 +16,7 @@ from pixelmill.transforms.params import ClassCount, Positive, Probability
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample, finish, spec_of
 from pixelmill.transforms.schema import Schema
-from pixelmill.transforms.spec import UNKNOWN, Layout, Spec
+from pixelmill.transforms.spec import UNKNOWN, Spec
 from pixelmill.transforms.view import Array
 
 # Rows are blended about this many values at a time, which stay in the cache.
@@ -62,10 +62,6 @@ class Mixing(BatchOp):
     def _label(self) -> str:
         return "label" if self.labels_getter == "default" else self.labels_getter
 
-    @property
-    def _layout(self) -> Layout:
-        return "HWC"
-
     def _images(self, holder: Schema | Sample) -> list[str]:
         return [name for name in holder.subjects() if name != self._label]
 
@@ -106,7 +102,7 @@ class Mixing(BatchOp):
     def _run(self, sample: Sample, rng: Rng) -> None:
         Schema(dict.fromkeys(sample.columns, UNKNOWN), sample.roles).refuse_annotations("mixes")
         shares = self._shares(sample)
-        views = [sample.view(name, self._layout) for name in self._images(sample)]
+        views = [sample.view(name, self._bare_layout) for name in self._images(sample)]
         mix = self._draw(views[0].height, views[0].width, rng)
         if mix.box and len({(view.height, view.width) for view in views}) > 1:
             raise SpecError("pastes one box into all the images of a sample; give them one size")
@@ -155,10 +151,6 @@ class CutMix(Mixing):
         left, right = max(x - int(reach * width), 0), min(x + int(reach * width), width)
         share = 1 - (bottom - top) * (right - left) / (height * width)
         return Mix(share, (top, bottom, left, right))
-
-    @property
-    def _layout(self) -> Layout:
-        return "HWC" if self.is_hwc else "CHW"
 
 
 def _mix(images: Array, mix: Mix) -> None:

@@ -88,14 +88,11 @@ class Mosaic(CombiningOp):
 
     def _paste(self, name: str, samples: list[Sample], quarters: list[Window]) -> View:
         first = samples[0].view(name)
+        kind = first.count, first.channels, first.dtype
         whole = np.empty((first.count, *height_and_width(self.size), first.channels), first.dtype)
         for sample, (top, left, rows, columns, *_) in zip(samples, quarters, strict=True):
             view = sample.view(name)
-            if (view.count, view.channels, view.dtype) != (
-                first.count,
-                first.channels,
-                first.dtype,
-            ):
+            if (view.count, view.channels, view.dtype) != kind:
                 clash = SpecError(f"cannot join {name!r} of {view.spec()} to one of {first.spec()}")
                 raise sample.misfit(self.name, clash)
             try:

@@ -13,7 +13,7 @@ from pixelmill.transforms.moves import Flip, Move, Window
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.params import Fill, PositiveInt, Size
 from pixelmill.transforms.rng import Rng
-from pixelmill.transforms.roles import Roles
+from pixelmill.transforms.roles import SPATIAL, Roles
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
@@ -64,7 +64,7 @@ class _Cutting(Operation):
 
 
 def _refuse_annotations(roles: Roles, columns: Collection[str]) -> None:
-    found = roles.named(columns, "mask", "boxes", "masks", "keypoints")
+    found = roles.named(columns, *SPATIAL)
     if left := [name for name in found if name not in roles.chosen]:
         raise SpecError(
             f"stacks several pieces of an image, and {left} cannot follow them. "

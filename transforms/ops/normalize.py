@@ -54,7 +54,7 @@ class Normalize(ValueOp):
 
     def output_spec(self, spec: Spec) -> Spec:
         if spec.shape is None or len(spec.shape) > 1 or len(self.mean) > 1:
-            spec = spec.as_image("HWC" if self.is_hwc else "CHW")
+            spec = spec.as_image(self._bare_layout)
             if len(self.mean) > 1 and spec.channels not in (None, len(self.mean)):
                 raise SpecError(
                     f"has {len(self.mean)} means, but gets {spec.channels} channels in {spec}. "
@@ -100,7 +100,7 @@ class Normalize(ValueOp):
         return (values.float() - mean) / std
 
     def _view(self, sample: Sample, name: str) -> View:
-        return sample.view(name, "HWC" if self.is_hwc else "CHW")
+        return sample.view(name, self._bare_layout)
 
 
 @register("NormalizePad")
@@ -123,7 +123,7 @@ class NormalizePad(Operation):
             raise self._error(error.place, str(error).partition(": ")[2]) from None
 
     def output_spec(self, spec: Spec) -> Spec:
-        spec = self._normalize.output_spec(spec.as_image("HWC" if self.is_hwc else "CHW"))
+        spec = self._normalize.output_spec(spec.as_image(self._bare_layout))
         return spec.replace(dtype=self.dtype, channels=spec.channels and spec.channels + 1)
 
     def apply(self, image: Array, rng: Rng) -> Array:

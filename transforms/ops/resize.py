@@ -7,9 +7,9 @@ import numpy as np
 
 from pixelmill.transforms.bases import geometric
 from pixelmill.transforms.bases.geometric import GeometricOp, height_and_width
-from pixelmill.transforms.moves import Arithmetic, Interpolation, Move, PassOrder, Scale, Window
+from pixelmill.transforms.moves import Arithmetic, Interpolation, Move, PassOrder, Scale
 from pixelmill.transforms.operation import register
-from pixelmill.transforms.params import Fill, Interval, Positive, PositiveInt, Size, Some
+from pixelmill.transforms.params import Interval, Positive, PositiveInt, Size, Some
 from pixelmill.transforms.pixels import opencv
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import TensorOp
@@ -195,26 +195,3 @@ class ScaleJitter(Resizing):
         low, high = self.scale_range
         factor = min(rows / height, columns / width) * rng.uniform(low, high)
         return [self._scale(int(height * factor), int(width * factor))]
-
-
-@register("Letterbox")
-class Letterbox(Resizing):
-    """Resize to just fit inside `size`, and pad evenly to it. An odd pixel goes at the end."""
-
-    size: Size
-    _: KW_ONLY
-    fill: Fill | None = 0
-    interpolation: Interpolation = "bilinear"
-    antialias: bool = True
-    pass_order: PassOrder = "auto"
-    arithmetic: Arithmetic = "pillow"
-
-    def output_size(self, height: int | None, width: int | None) -> geometric.Size:
-        return height_and_width(self.size)
-
-    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
-        rows, columns = height_and_width(self.size)
-        factor = min(rows / height, columns / width)
-        scale = self._scale(round(height * factor), round(width * factor))
-        top, left = (rows - scale.height) // 2, (columns - scale.width) // 2
-        return [scale, Window(-top, -left, rows, columns, self.fill or 0)]

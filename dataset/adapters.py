@@ -4,7 +4,6 @@ from typing import Any
 
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.extras import require
 from pixelmill.transforms.params import Count, argument
@@ -50,7 +49,7 @@ class _RayWorker:
 
     def __init__(self, data: Dataset, epoch: int, seed: int, fingerprint: str) -> None:
         self._data = data
-        self._epoch = Epoch(epoch, seed, Workers(0))
+        self._epoch = Epoch(epoch, seed)
         self._expected: str | None = fingerprint
 
     def __call__(self, block: dict[str, Any]) -> dict[str, Any]:

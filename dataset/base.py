@@ -9,7 +9,6 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.config import Config, define, read_node, write_node
 from pixelmill.transforms.errors import DataError, DescriptionError, ParameterError, brief
 from pixelmill.transforms.operation import Operation
@@ -181,11 +180,11 @@ class Dataset(Config):
         row, length = operator.index(index), len(self)
         if not -length <= row < length:
             raise IndexError(f"index {row} is out of range for a dataset of length {length}")
-        return self._item(row % length, Epoch(0, 0, Workers(0)))
+        return self._item(row % length, Epoch())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         self._require_fixed()
-        epoch = Epoch(0, 0, Workers(0))
+        epoch = Epoch()
         return (self._item(row, epoch) for row in range(len(self)))
 
     def __eq__(self, other: object) -> bool:
@@ -236,13 +235,17 @@ class Dataset(Config):
         """The rank whose share this is, and the number of ranks."""
         return 0, 1
 
+    def _at_hand(self, row: int) -> Mapping[str, Any]:
+        """Return those columns of a row that are known without making its sample."""
+        return {}
+
     def _spare_row(self, draw: int) -> int:
         """Return a row that `_get` takes, chosen by random bits, to stand in for a bad one."""
         return draw % len(self)
 
     def _fingerprint(self) -> str:
         """Return a cheap digest of which samples there are, the same on every rank and machine."""
-        epoch, length = Epoch(0, 0, Workers(0)), len(self)
+        epoch, length = Epoch(), len(self)
         rows = sorted({(length - 1) * part // 15 for part in range(16)} if length else ())
         return digest([self.name, length, [self._glance(row, epoch) for row in rows]])
 
@@ -264,6 +267,10 @@ class Dataset(Config):
         yield self
         for parent in self._parents:
             yield from parent._chain()
+
+    def _count_of(self, kind: type["Dataset"]) -> int:
+        """Count the steps of one kind, by which each such stage keeps its draws apart."""
+        return sum(isinstance(part, kind) for part in self._chain())
 
     @property
     def _is_sharded(self) -> bool:

@@ -20,9 +20,9 @@ _RETRIES = -3
 class Epoch:
     """What every stage needs to know of the pass that it is in. Datasets hold no state."""
 
-    number: int
-    seed: int
-    workers: Workers
+    number: int = 0
+    seed: int = 0
+    workers: Workers = field(default_factory=lambda: Workers(0))
     # What the loader has learnt of its JPEGs, which outlasts the epoch.
     crop_index: CropIndex | None = None
     # What to do about the bad samples of the item that is being made.
@@ -63,10 +63,10 @@ class Epoch:
         """Return this epoch for a replacement: the draws that chose a bad partner must change."""
         return self.branch(None, _RETRIES, attempt)
 
-    def lap(self, stage: object, number: int) -> "Epoch":
-        """Return this epoch with other orders."""
+    def lap(self, stage: object, *numbers: int) -> "Epoch":
+        """Return this epoch with other orders for each of `numbers`."""
         return self._inner(
-            (id(stage), number), lambda: {"_order_seed": key_of(self._ordering, number)}
+            (id(stage), *numbers), lambda: {"_order_seed": key_of(self._ordering, *numbers)}
         )
 
     def fixed(self, stage: object, number: int, seed: int, orders: dict[Any, Any]) -> "Epoch":

@@ -7,7 +7,6 @@ import torch
 
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.params import Count, argument
 
 _NO_WORKERS = 0
@@ -70,7 +69,7 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         row = range(len(self._data))[operator.index(index)]
         number = self._passes.of(row) if self._passes else 0
         if self._epoch is None or self._epoch.number != number:
-            self._epoch = Epoch(number, self._seed, Workers(0))
+            self._epoch = Epoch(number, self._seed)
         return self._data._item(row, self._epoch)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class Combine(Stage):
 
     @cached_property
     def _number(self) -> int:
-        return sum(isinstance(stage, Combine) for stage in self.data._chain())
+        return self.data._count_of(Combine)
 
     def _key(self, epoch: Epoch) -> int:
         return key_of(epoch.seed, self.seed, epoch.number, _OWN, self._number)

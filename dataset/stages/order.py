@@ -15,7 +15,7 @@ from pixelmill.dataset.stages.numbers import ReorderByNumbers, Weights, pick
 from pixelmill.transforms import portable
 from pixelmill.transforms.errors import ParameterError, UnstackableError
 from pixelmill.transforms.params import Count, PositiveInt
-from pixelmill.transforms.rng import Rng
+from pixelmill.transforms.rng import Rng, key_of
 from pixelmill.transforms.sample import Sample
 
 Rows = NDArray[np.int64]
@@ -43,8 +43,14 @@ class Reshuffle(Reorder):
     def _draw(self, key: int) -> Rows:
         raise NotImplementedError
 
+    @cached_property
+    def _own_seed(self) -> int:
+        # On the same key, a shuffle would sort the very numbers by which `sample` chose its rows.
+        earlier = self.data._count_of(Reshuffle)
+        return key_of(self.seed, earlier) if earlier else self.seed
+
     def _row(self, row: Any, epoch: Epoch) -> Any:
-        return pick(epoch.order(self, self.seed, self._draw), row)
+        return pick(epoch.order(self, self._own_seed, self._draw), row)
 
 
 def reshuffler(data: Dataset) -> Dataset | None:
@@ -180,6 +186,10 @@ class Repeat(Reorder):
         return len(self.data)
 
     @cached_property
+    def _number(self) -> int:
+        return self.data._count_of(Repeat)
+
+    @cached_property
     def _reshuffles(self) -> bool:
         return not self.each and reshuffler(self.data) is not None
 
@@ -195,7 +205,7 @@ class Repeat(Reorder):
             if lap.min() != lap.max():
                 raise UnstackableError
             lap = int(lap[0])
-        return epoch.lap(self, lap) if lap else epoch
+        return epoch.lap(self, self._number, lap) if lap else epoch
 
     def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
         return self.data._get(self._row(row, epoch), place, self._lap(row, epoch))

@@ -123,6 +123,12 @@ class Split(Part):
 
     def validate(self) -> None:
         super().validate()
+        for stage in self.data._chain():
+            if stage.name in ("repeat", "combine", "shard"):
+                raise ParameterError(
+                    f"split: cannot follow {stage.name}, which can give one sample in several "
+                    "places: it would leak from one part into another. Put split first."
+                )
         if not math.isclose(sum(self.fractions), 1, abs_tol=1e-6):
             self._refuse("fractions", "shares that sum to 1, such as [0.9, 0.1]")
         if self.part >= len(self.fractions):

@@ -208,6 +208,16 @@ def test_partners_are_drawn_anew_and_have_their_own_draws():
     assert len({piece.tobytes() for piece in pieces}) == 3
 
 
+def test_a_shuffle_after_weighted_draws_does_not_sort_them():
+    rows = column(LABELLED.sample(np.ones(100), 1000).shuffle())
+    assert abs(np.corrcoef(rows, np.arange(1000))[0, 1]) < 0.15  # five standard errors
+
+
+def test_every_pass_of_nested_repeats_has_its_own_order():
+    passes = np.reshape(column(LABELLED.shuffle().repeat(3).repeat(3)), (9, 100))
+    assert len(np.unique(passes, axis=0)) == 9
+
+
 def test_every_stage_is_saved_with_its_chain(folder, tmp_path):
     source = ds.ImageFolder(folder)
     fixed = source.subset([3, 1, 4, 5, 9, 2, 6]).skip(1).take(5).concat(source)
@@ -256,6 +266,9 @@ def test_a_fixed_part_cannot_follow_a_reshuffle(shuffled, stage, argument):
         (lambda: TEN.sample([1] + [0] * 9, 2, False), "at most 1"),
         (lambda: TEN.balance(2), "no column 'label'"),
         (lambda: len(ds.Arrays(label=np.eye(2)).balance(2)), "one class"),
+        (lambda: TEN.repeat(2).concat(TEN).split([0.5, 0.5]), "follow repeat.*leak"),
+        (lambda: TEN.shard(0, 3).split([0.5, 0.5]), "follow shard.*leak"),
+        (lambda: SAME.combine(T.Mosaic(8), 4).split([0.5, 0.5]), "follow combine.*leak"),
         (lambda: TEN.split([0.5, 0.4]), "sum to 1"),
         (lambda: TEN.split([8, 2]), r"in \[0, 1\]"),
         (lambda: TEN.concat(LABELLED), "columns differ"),

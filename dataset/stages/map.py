@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.stages.columns import require_columns, require_in_schema
 from pixelmill.transforms.devices.order import require_order
 from pixelmill.transforms.devices.samples import TensorSample, bind, bound_for
-from pixelmill.transforms.errors import ParameterError, SpecError, brief, suggest
+from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.params import Some
 from pixelmill.transforms.rng import derive, key_of
@@ -62,8 +63,7 @@ class Map(Stage):
     @cached_property
     def _schema(self) -> Schema:
         before = self.data._schema
-        if not before.partial:
-            self._require(before.columns)
+        require_in_schema(self.name, self._inputs, before)
         if not isinstance(self.op, Operation):
             if self._inputs:
                 return before.update(dict.fromkeys(self._outputs or self._inputs, UNKNOWN))
@@ -98,7 +98,7 @@ class Map(Stage):
         sample = self.data._get(row, place, epoch)
         if not self._inputs:
             return self._apply(sample, place, epoch)
-        self._require(sample.columns)
+        require_columns(self.name, self._inputs, sample.columns)
         chosen = {name: sample.columns[name] for name in self._inputs}
         if self._outputs:  # the inputs are kept, so the op must not add its work to them
             chosen = {name: v.fork() if isinstance(v, View) else v for name, v in chosen.items()}
@@ -176,14 +176,7 @@ class Map(Stage):
             )
         return dict(zip(names, values, strict=True))
 
-    def _require(self, columns: Mapping[str, Any]) -> None:
-        for name in self._inputs:
-            if name not in columns:
-                near = suggest(name, columns)
-                raise SpecError(f"map: there is no column {name!r} among {list(columns)}.{near}")
 
-
-@lru_cache(64)
 def build_maps(data: Dataset) -> None:
     """Build every op of a chain now, so that it fails early, and takes this thread's GPU."""
     crossing_of(data)

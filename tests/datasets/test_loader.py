@@ -1,9 +1,12 @@
+import gc
 import os
 import subprocess
 import sys
 import threading
 import time
 import tracemalloc
+import weakref
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -158,6 +161,27 @@ def test_a_lambda_runs_on_workers_that_start_no_process():
     op = T.Lambda(lambda image: image + os.getpid())
     data = ds.Arrays(image=np.zeros((4, 1, 1, 1), np.int64)).map(op).batch(2)
     assert images(ds.Loader(data, workers=2)).ravel().tolist() == [os.getpid()] * 4
+
+
+def test_a_function_need_not_be_hashable():
+    @dataclass
+    class Times:
+        factor: int
+
+        def __call__(self, number):
+            return number * self.factor
+
+    data = NUMBERS.take(3).map(Times(2), "number")
+    assert [sample["number"] for sample in ds.Loader(data)] == [0, 2, 4]
+
+
+def test_data_is_freed_with_its_loader():
+    numbers = np.arange(4)
+    alive = weakref.ref(numbers)
+    list(ds.Loader(ds.Arrays(number=numbers).cache().batch(2)))
+    del numbers
+    gc.collect()
+    assert alive() is None
 
 
 def test_stats():

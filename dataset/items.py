@@ -1,6 +1,7 @@
 """Makes one item of an epoch, a batch or a lone sample, whatever becomes of its bad samples."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.rescue import HopelessError, Rescue
+from pixelmill.dataset.stages.shard import Shard
 from pixelmill.transforms.batching.collate import NothingLeftError, row_of
 from pixelmill.transforms.errors import DataError
 from pixelmill.transforms.rng import key_of
@@ -32,6 +34,10 @@ class Maker:
     data: Dataset
     on_error: str
     limit: int
+
+    @cached_property
+    def _pads(self) -> bool:
+        return any(type(part) is Shard and part.remainder == "pad" for part in self.data._chain())
 
     def make(self, row: int, epoch: Epoch) -> Outcome:
         """Return item `row` of an epoch."""
@@ -67,7 +73,8 @@ class Maker:
             row, epoch = data._spare_row(rescue.draw(0, place)), epoch.retry(rescue.failures[0])
         epoch.workers.check()
         sample = data._get(row, place, epoch)
-        if rescue and rescue.replaces:
+        # Once a stage has dropped the marks of `shard`, ours alone would pass for all of them.
+        if rescue and rescue.replaces and ("padded" in sample.columns or not self._pads):
             marks = rescue.replaced(sample.count)
             before = sample.columns.get("padded", False)
             sample.columns["padded"] = marks | (

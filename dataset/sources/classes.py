@@ -15,7 +15,7 @@ _INVISIBLE = dict.fromkeys([0xAD, *range(0x200B, 0x2010), *range(0x202A, 0x202F)
 
 
 class Classes:
-    """A `classes` field that keeps what was given, and reads as the names in label order."""
+    """A `classes` field that keeps what was given, and reads as the name of each label."""
 
     def __set__(self, source: Any, given: Any) -> None:
         if isinstance(given, tuple) and len(set(map(str, given))) < len(given):
@@ -27,8 +27,10 @@ class Classes:
     def __get__(self, source: Any, owner: type) -> Any:
         if source is None:  # asked of the class, this gives the field's default
             return None
-        numbers = source.class_to_idx
-        return sorted(numbers, key=numbers.get)
+        # Of the classes that share a label, the first names it.
+        first = {label: name for name, label in reversed(source.class_to_idx.items())}
+        names = dict(sorted(first.items()))
+        return list(names.values()) if list(names) == list(range(len(names))) else names
 
 
 def to_name(text: str) -> str:

@@ -197,6 +197,9 @@ class _Annotations(Instances):
                     raise DataError(f"{self._place(number)}: {error}") from None
         return {"masks": masks}
 
+    def at_hand(self, row: int) -> dict[str, Any]:
+        return {**super().at_hand(row), "image_id": self.image_ids[row]}
+
     def columns(self, row: int, path: str) -> dict[str, Any]:
         return {**self.annotated(row, path)[0], "image_id": self.image_ids[row]}
 

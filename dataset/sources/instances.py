@@ -95,6 +95,9 @@ class Instances(Index):
         numbers = self._order[self._starts[row] : self._starts[row + 1]]
         return numbers, {name: column[numbers] for name, column in self._table.items()}
 
+    def at_hand(self, row: int) -> dict[str, Any]:
+        return {"labels": self.instances(row)[1]["labels"]}
+
     def annotated(self, row: int, path: str) -> tuple[dict[str, Any], Frame | DataError]:
         """Return a sample's columns, upright, and its image's frame."""
         size = self.sizes[2 * row], self.sizes[2 * row + 1]

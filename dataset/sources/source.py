@@ -85,6 +85,10 @@ class Index:
         """Return a sample's columns, less `index` and `path`."""
         raise NotImplementedError
 
+    def at_hand(self, row: int) -> dict[str, Any]:
+        """Return the columns that need no file, if `columns` reads one."""
+        return {}
+
     def identity(self) -> Sequence[Any]:
         """Return the buffers that, with the names, say which samples there are."""
         return ()
@@ -157,6 +161,12 @@ class Source(Generic[Kind], Dataset):
             raise
         columns["index"], columns["path"] = row, path
         return Sample(columns, index.roles, None, row, path)
+
+    def _at_hand(self, row: int) -> Mapping[str, Any]:
+        # A malformed sample still has its place and path, by which a filter can leave it out.
+        index = self._index
+        known = {} if row in index.faults else index.at_hand(row)
+        return {**known, "index": row, "path": index.path(row)}
 
     def _fingerprint(self) -> str:
         return self._digest

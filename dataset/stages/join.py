@@ -11,7 +11,7 @@ from pixelmill.dataset.base import Dataset, Stage, step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.sources.source import warn
-from pixelmill.transforms.errors import ParameterError, SpecError, brief
+from pixelmill.transforms.errors import ParameterError, SpecError
 from pixelmill.transforms.params import Some
 from pixelmill.transforms.roles import Roles
 from pixelmill.transforms.sample import Sample
@@ -64,14 +64,20 @@ class Concat(Join):
     @cached_property
     def _starts(self) -> list[int]:
         starts = [0, *accumulate(map(len, self._parents))]
-        named = [names for p in self._parents if (names := list(getattr(p, "classes", ()) or ()))]
-        for names in named[1:]:
-            if any(ours != theirs for ours, theirs in zip(named[0], names, strict=False)):
-                warn(
-                    f"concat: one label means different classes in {brief(named[0])} and "
-                    f"{brief(names)}. Give the sources the same classes=."
-                )
+        self._compare_classes()
         return starts
+
+    def _compare_classes(self) -> None:
+        meanings: dict[int, str] = {}
+        for parent in self._parents:
+            classes = getattr(parent, "classes", ())
+            for label, name in classes.items() if type(classes) is dict else enumerate(classes):
+                if meanings.setdefault(label, name) != name:
+                    warn(
+                        f"concat: the label {label} means different classes, {meanings[label]!r} "
+                        f"and {name!r}. Number the sources' classes alike, as with classes=."
+                    )
+                    return
 
     @cached_property
     def _grain(self) -> int:

@@ -11,7 +11,6 @@ from pixelmill.dataset.base import Dataset, Reorder, Stage
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.columns import Rename, Select, require_columns
 from pixelmill.dataset.stages.map import Map
-from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.sample import Sample
@@ -23,7 +22,7 @@ class Reader:
     def __init__(self, data: Dataset, caller: str) -> None:
         self.data = data
         self.caller = caller
-        self.epoch = Epoch(0, 0, Workers(0))
+        self.epoch = Epoch()
         self._steps: dict[tuple[int, str], str | None] = {}
 
     def origin(self, row: int, name: str) -> tuple[Dataset, int, str]:
@@ -54,20 +53,25 @@ class LazySample(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._values:
-            data, row, known_as = self._reader.origin(self._row, name)
-            if data._random_stages:
-                raise ParameterError(
-                    f"{self._reader.caller}: runs once, but {name!r} changes every epoch, because "
-                    f"of the {data._random_stages[0].name} stage. Put it before that stage."
-                )
-            own = data is self._reader.data
-            sample = self._whole if own else data._get(row, data._place(row), self._reader.epoch)
-            try:
-                self._values[name] = sample.value(known_as)
-            except DataError as error:
-                sample.blame(error)
-                raise
+            self._values[name] = self._compute(name)
         return self._values[name]
+
+    def _compute(self, name: str) -> Any:
+        data, row, known_as = self._reader.origin(self._row, name)
+        if data._random_stages:
+            raise ParameterError(
+                f"{self._reader.caller}: runs once, but {name!r} changes every epoch, because "
+                f"of the {data._random_stages[0].name} stage. Put it before that stage."
+            )
+        if known_as in (at_hand := data._at_hand(row)):
+            return at_hand[known_as]
+        own = data is self._reader.data
+        sample = self._whole if own else data._get(row, data._place(row), self._reader.epoch)
+        try:
+            return sample.value(known_as)
+        except DataError as error:
+            sample.blame(error)
+            raise
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._whole.columns)

@@ -209,3 +209,16 @@ def test_boxes_without_an_outline_among_masks_are_counted(tmp_path):
     for data in coco(tmp_path, GOOD, drawn), yolo(tmp_path, lines):
         assert data[0]["masks"].any((1, 2)).tolist() == [False, True]
         assert data.mended == {"empty masks for instances with only a box": 1}
+
+
+def test_filtering_by_labels_opens_no_image(tmp_path):
+    data = coco(tmp_path, GOOD, size=(30, 90))  # reading a sample would refuse its size
+    assert len(data.filter(lambda s: s["labels"].tolist() == [5] and s["image_id"] == 1)) == 1
+
+
+def test_concat_compares_the_names_of_category_ids(tmp_path):
+    first = coco(tmp_path, GOOD)
+    other = tmp_path / "b.json"
+    other.write_text((tmp_path / "a.json").read_text("utf-8-sig").replace('"b"', '"z"'))
+    with pytest.warns(UserWarning, match="label 5 means different classes, 'b' and 'z'"):
+        len(first.concat(ds.Coco(tmp_path, other)))

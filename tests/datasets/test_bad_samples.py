@@ -3,8 +3,10 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from source_files import yolo
 from support import assert_same, encode, picture
 
+import pixelmill
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 
@@ -140,3 +142,20 @@ def test_failures_keep_no_memory():
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert kept < 200 * 200 * 3
+
+
+def test_replacing_does_not_call_a_shards_padding_real():
+    data = ds.Arrays(n=np.arange(3)).shard(1, 2)
+    (batch,) = ds.Loader(data.batch(2), on_error="replace")
+    assert batch["padded"].tolist() == [False, True]
+    (batch,) = ds.Loader(data.select("n").batch(2), on_error="replace")
+    assert list(batch) == ["n"]
+
+
+def test_what_scan_lists_can_be_filtered_out(tmp_path):
+    data = yolo(tmp_path, "0 .5 .5 .2 .2", "7 .5 .5 .2 .2", "", "")
+    (tmp_path / "images/train/2.jpg").write_bytes(b"")
+    with pytest.warns(UserWarning, match="malformed"):
+        bad = {error.path for error in pixelmill.scan(data)}
+    good = data.map(T.Decode()).filter(lambda sample: sample["path"] not in bad)
+    assert [sample["index"] for sample in good] == [0, 3]

@@ -35,7 +35,8 @@ def test_classes_sort_as_text_unless_given(tmp_path):
     assert ds.ImageFolder(tmp_path).classes == ["0", "1", "10", "100", "2"]
     mapped = ds.ImageFolder(tmp_path, {str(n): n for n in (0, 1, 2, 10, 100)})
     assert [sample["label"] for sample in mapped] == [0, 1, 10, 100, 2]
-    assert mapped.shuffle().classes == ["0", "1", "2", "10", "100"]
+    assert mapped.shuffle().classes == {0: "0", 1: "1", 2: "2", 10: "10", 100: "100"}
+    assert ds.ImageFolder(tmp_path, {"10": 1, "0": 0, "100": 1}).classes == ["0", "10"]
     assert [sample["label"] for sample in ds.ImageFolder(tmp_path, ["2", "1"])] == [1, 0]
     with pytest.raises(T.ParameterError, match="Did you mean '100'"):
         len(ds.ImageFolder(tmp_path, ["0", "1", "2", "10", "1000"]))

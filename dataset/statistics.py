@@ -47,7 +47,7 @@ def statistics(
     workers = worker_count(workers, "statistics")
     if not len(data):
         raise ParameterError("statistics: the dataset is empty")
-    channels = data.map(_Measure(column)).at_epoch(0)[0]["moments"].shape[-1]
+    channels = np.shape(data.map(_Measure(column)).at_epoch(0)[0]["moments"])[-1]
     measured = data.map(_Measure(column, channels, "pixel_mask" not in data.spec))
     if not data._batch_size:
         # In a distributed job each rank is meant to measure it all, so the loader need not warn.
@@ -64,6 +64,8 @@ def statistics(
             rows = rows[~np.asarray(batch.get("padded", np.zeros(len(rows), bool)))]
             if len(rows):
                 add(total, _change(total, _pool(rows)))
+    if not total[0].all():
+        raise ParameterError("statistics: every sample is padding; measure the data before shard()")
     return Statistics(total[1], np.sqrt(total[2] / total[0]))
 
 

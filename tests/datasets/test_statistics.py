@@ -17,7 +17,8 @@ def test_every_pixel_counts_once_whatever_the_image_size(folder):
     images = [pillow_rgb(path.read_bytes()) for path in folder.glob("*/*")]
     pixels = np.concatenate([image.reshape(-1, 3) for image in images])
     data = ds.ImageFolder(folder)
-    for chain in (data, data.shuffle().map([T.Decode(), T.RandomHorizontalFlip(), T.HWC2CHW()])):
+    flipped = data.shuffle().map([T.Decode(), T.RandomHorizontalFlip(), T.HWC2CHW()])
+    for chain in (data, flipped, data.batch(5), flipped.batch(5, collate="list")):
         assert_measures(chain, pixels)
 
 
@@ -60,6 +61,7 @@ def test_progress(capsys):
         ({"images": noise(2, 2, 2, 3)}, "Did you mean 'images'"),
         ({"image": [noise(2, 2, 3), noise(2, 2)]}, "sample 1.*1 channels"),
         ({"image": np.array([[[1.0]], [[np.nan]]])}, "sample 1.*NaN"),
+        ({"image": noise(1, 2, 2, 3), "padded": [True]}, "every sample is padding"),
     ],
 )
 def test_mistakes(columns, words):

@@ -227,7 +227,7 @@ class Sampler:
 
 def _population(data: Dataset) -> int:
     """Count the samples that a rank can meet over the epochs."""
-    if data._batch_size or data._is_sharded or reshuffler(data) or isinstance(data, Repeat):
+    if data._batch_size or data._is_sharded or reshuffler(data) or data._count_of(Repeat):
         counts = [_population(parent) for parent in data._parents]
         return sum(counts) if isinstance(data, Concat) else counts[0]
     return len(data)

@@ -159,3 +159,11 @@ def test_what_scan_lists_can_be_filtered_out(tmp_path):
         bad = {error.path for error in pixelmill.scan(data)}
     good = data.map(T.Decode()).filter(lambda sample: sample["path"] not in bad)
     assert [sample["index"] for sample in good] == [0, 3]
+
+
+def test_a_share_of_errors_does_not_grow_with_repeats(folder):
+    data = ds.ImageFolder(folder).repeat(5).map(TRAIN).batch(4)
+    assert len(data) == 15
+    spoil(folder)  # 3 of 12
+    with pytest.raises(T.DataError, match="3 bad samples"):
+        list(ds.Loader(data, on_error="skip", max_errors=0.2))

@@ -6,8 +6,9 @@ import pkgutil
 import numpy as np
 import op_cases
 import pytest
-from support import noise, picture
+from support import assert_same, noise, picture
 
+from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 
@@ -58,3 +59,15 @@ def test_other_images_work_or_are_refused_by_infer(op):
                 op(image)
         else:
             T.check_op(op, image)
+
+
+@pytest.mark.parametrize("op", [op for op, example in CASES if example is None], ids=case_id)
+def test_a_batch_without_objects_passes(op):
+    empty = {"boxes": [np.zeros((0, 4), np.float32)] * 2, "labels": [np.zeros(0, np.int64)] * 2}
+    data = ds.Arrays(image=[picture(37, 45)] * 2, **empty)
+    if op.name in ("FiveCrop", "TenCrop", "SlicePatches", "Views", "AugMix"):
+        with pytest.raises(T.PixelmillError, match="boxes"):
+            data.map(op).at_epoch(0)[0]
+    else:
+        (batch,) = data.map(op).batch(2, collate="list").at_epoch(0)
+        assert_same({name: batch[name] for name in empty}, empty)

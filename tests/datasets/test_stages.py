@@ -3,7 +3,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import assert_same, noise
+from source_files import shard
+from support import assert_same, encode, noise
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
@@ -139,6 +140,17 @@ def test_the_number_of_ranks_changes_no_pixel(chain):
     assert [n for n, _ in alone] == list(range(10))
     assert len({str(image) for _, image in alone}) > 8
     assert images(2) == images(4) == alone
+
+
+def test_one_tar_file_feeds_every_rank_and_worker(tmp_path):
+    shard(tmp_path / "a.tar", {f"{n}.png": encode(noise(2, 2, 3), "PNG") for n in range(5)})
+    keys = []
+    for rank in range(2):
+        data = ds.Tar(tmp_path).shuffle().shard(rank, 2).map(T.Decode()).batch(2)
+        batches = list(ds.Loader(data, workers=4))
+        assert [len(batch["key"]) for batch in batches] == [2, 1]
+        keys += [key for batch in batches for key in np.array(batch["key"])[~batch["padded"]]]
+    assert sorted(keys) == list("01234")
 
 
 def test_every_rank_takes_equal_steps_on_too_few_samples():

@@ -3,8 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from pixelmill.dataset.digest import digest
@@ -30,6 +29,7 @@ class Dataset(Config):
 
     _noun = "a dataset, such as ds.ImageFolder(root)"
     _registry: ClassVar[dict[str, Any]] = {}
+    _is_stage: ClassVar[bool] = False
 
     def map(
         self,
@@ -304,94 +304,13 @@ class Dataset(Config):
             try:
                 name = node.get("step") if isinstance(node, dict) else None
                 kind = cls._registry.get(name) if isinstance(name, str) else None
-                if kind and issubclass(kind, Stage) != bool(given):
+                if kind and kind._is_stage != bool(given):
                     raise ParameterError(f"a dataset is one source, then stages; got {name} here")
                 given = {"data": read_node(node, "step", Dataset, **given)}
             except DescriptionError as error:
                 error._within(f"[{number}]")
                 raise
         return given["data"]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Stage(Dataset):
-    """A step after `data`. What it does not override, it passes through."""
-
-    data: Dataset = field(metadata={"parameter": False})
-
-    @property
-    def classes(self) -> Any:
-        """The source's class names."""
-        return self.data.classes  # type: ignore[attr-defined]
-
-    def __len__(self) -> int:
-        return len(self.data)
-
-    def __repr__(self) -> str:
-        return f"{self.data!r}.{super().__repr__()}"
-
-    @cached_property
-    def _schema(self) -> Schema:
-        return self.data._schema
-
-    @cached_property
-    def _grain(self) -> int:
-        return self.data._grain
-
-    @cached_property
-    def _batch_size(self) -> int:
-        return self.data._batch_size
-
-    @property
-    def _is_random(self) -> bool:
-        """Whether this stage itself changes from epoch to epoch."""
-        return False
-
-    @cached_property
-    def _random_stages(self) -> tuple[Dataset, ...]:
-        return self.data._random_stages + (self,) * self._is_random
-
-    @property
-    def _parents(self) -> tuple[Dataset, ...]:
-        return (self.data,)
-
-    @cached_property
-    def _ranks(self) -> tuple[int, int]:
-        return self.data._ranks
-
-    def _spare_row(self, draw: int) -> int:
-        return self.data._spare_row(draw)
-
-    def _made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
-        """Return the rows of the parents that `row` is made from."""
-        return [(parent, row) for parent in self._parents]
-
-    def _fingerprint(self) -> str:
-        settings = self._parameters().values()
-        if any(callable(value) and not isinstance(value, Config) for value in settings):
-            return self.data._fingerprint()  # nothing of a function is the same in every run
-        return digest([self.data._fingerprint(), self])
-
-    def _to_node(self) -> list[Any]:
-        return self.data._to_node() + super()._to_node()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Reorder(Stage):
-    """A stage whose every row is one of `data`'s, unchanged."""
-
-    def _row(self, row: Any, epoch: Epoch) -> Any:
-        """Return the row of `data` that is `row` here. Both may be arrays."""
-        raise NotImplementedError
-
-    def _get(self, row: Any, place: Any, epoch: Epoch) -> Sample:
-        return self.data._get(self._row(row, epoch), place, epoch)
-
-    def _spare_row(self, draw: int) -> int:
-        return draw % len(self)
-
-    def _made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
-        return [(self.data, self._row(row, epoch))]
 
 
 def _flat(arguments: tuple[Any, ...]) -> Any:

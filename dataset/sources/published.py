@@ -16,7 +16,8 @@ import numpy as np
 from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.dataset.sources.source import NUMBER, Split, expand, warn
+from pixelmill.dataset.sources.source import NUMBER, expand, warn
+from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.text import read_bytes, read_lines
 from pixelmill.dataset.sources.unpickle import load_arrays, load_names
 from pixelmill.transforms.batching.collate import grain_of

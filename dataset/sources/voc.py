@@ -22,7 +22,8 @@ from pixelmill.dataset.sources.classes import (
 from pixelmill.dataset.sources.instances import FLAGS, Instances, instance_columns
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.dataset.sources.photo import fitted_mask
-from pixelmill.dataset.sources.source import Source, Split, expand
+from pixelmill.dataset.sources.source import Source, expand
+from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.text import MalformedError, read_bytes, to_flag, to_number, to_whole
 from pixelmill.dataset.sources.voc_layout import VocLayout
 from pixelmill.transforms.errors import DataError, brief

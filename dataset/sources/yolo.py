@@ -14,7 +14,8 @@ from pixelmill.dataset.sources.instances import Instances, bounds, instance_colu
 from pixelmill.dataset.sources.listing import Finder, Lister
 from pixelmill.dataset.sources.photo import frame_of
 from pixelmill.dataset.sources.shapes import MAX_MASK_PIXELS, empty_masks, fill_polygon
-from pixelmill.dataset.sources.source import Source, Split, expand, warn
+from pixelmill.dataset.sources.source import Source, expand, warn
+from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.text import (
     MalformedError,
     is_comment,

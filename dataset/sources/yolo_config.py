@@ -6,7 +6,7 @@ from typing import Any
 
 from pixelmill.dataset.sources.classes import to_name
 from pixelmill.dataset.sources.listing import Finder
-from pixelmill.dataset.sources.source import SPLITS, split_names
+from pixelmill.dataset.sources.splits import SPLITS, split_names
 from pixelmill.dataset.sources.text import MalformedError, open_text, read_lines, to_path, to_whole
 from pixelmill.transforms.errors import DataError, ParameterError, brief
 

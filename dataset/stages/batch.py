@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.dataset.base import Dataset, Stage, step
+from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.rescue import Rescue
+from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.batching.collate import Collate, Collator, NothingLeftError, Tally
 from pixelmill.transforms.batching.collate_pad import padded_schema
 from pixelmill.transforms.errors import DataError, ParameterError

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.dataset.base import Stage, step
+from pixelmill.dataset.base import step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.cache_entries import Entry
 from pixelmill.dataset.stages.cache_stores import Directory, Memory
 from pixelmill.dataset.stages.map import crossing_of
 from pixelmill.dataset.stages.order import require_one_order
+from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.batching.stacking import grain_for, stack
 from pixelmill.transforms.errors import ParameterError, UnstackableError
 from pixelmill.transforms.params import Count, PathText

@@ -8,10 +8,11 @@ from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from pixelmill.dataset.base import Dataset, Stage
+from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest, path_of
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.order import AtEpoch, Repeat
+from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.config import Config
 from pixelmill.transforms.errors import DataError
 from pixelmill.transforms.sample import finish

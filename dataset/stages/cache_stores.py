@@ -2,7 +2,6 @@
 
 import math
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.cache_entries import Entry
 from pixelmill.dataset.stages.cache_format import pack, unpack
 from pixelmill.dataset.stages.cache_keys import Stamp, recipe
@@ -106,7 +106,7 @@ class Directory:
         except OSError as error:
             self.is_full = True
             reason = f"cannot write to {self._folder!r} ({error.strerror})"
-            warnings.warn(f"cache: {reason}, so it keeps no more samples", stacklevel=1)
+            warn(f"cache: {reason}, so it keeps no more samples")
 
     def _path(self, row: int) -> str:
         return f"{self._folder}/{row // _BLOCK}/{row}.sample"

@@ -7,10 +7,11 @@ from functools import cached_property, reduce
 from itertools import accumulate
 from typing import Any
 
-from pixelmill.dataset.base import Dataset, Stage, step
+from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.sources.source import warn
+from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.errors import ParameterError, SpecError
 from pixelmill.transforms.params import Some
 from pixelmill.transforms.roles import Roles

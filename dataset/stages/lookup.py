@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.dataset.base import Dataset, Reorder, Stage
+from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.columns import Rename, Select, require_columns
 from pixelmill.dataset.stages.map import Map
+from pixelmill.dataset.stages.stage import Reorder, Stage
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.sample import Sample

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.dataset.base import Dataset, Stage, step
+from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.columns import require_columns, require_in_schema
+from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.devices.order import require_order
 from pixelmill.transforms.devices.samples import TensorSample, bind, bound_for
 from pixelmill.transforms.errors import ParameterError, SpecError, brief

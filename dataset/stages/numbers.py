@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.dataset.base import Reorder
+from pixelmill.dataset.stages.stage import Reorder
 from pixelmill.transforms.errors import brief
 from pixelmill.transforms.params import Parsed, UnfitError
 

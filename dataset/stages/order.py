@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.dataset.base import Dataset, Reorder, Stage, step
+from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.columns import require_in_schema
 from pixelmill.dataset.stages.lookup import groups_of
 from pixelmill.dataset.stages.numbers import ReorderByNumbers, Weights, pick
+from pixelmill.dataset.stages.stage import Reorder, Stage
 from pixelmill.transforms import portable
 from pixelmill.transforms.errors import ParameterError, UnstackableError
 from pixelmill.transforms.params import Count, PositiveInt

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.dataset.base import Reorder, step
+from pixelmill.dataset.base import step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.columns import require_in_schema
@@ -21,6 +21,7 @@ from pixelmill.dataset.stages.order import (
     require_one_order,
     shuffled_by_group,
 )
+from pixelmill.dataset.stages.stage import Reorder
 from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.params import Count, Probability, Some
 from pixelmill.transforms.rng import Rng, key_of

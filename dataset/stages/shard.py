@@ -4,9 +4,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 from pixelmill.dataset import ranks
-from pixelmill.dataset.base import Reorder, step
+from pixelmill.dataset.base import step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.stages.stage import Reorder
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.params import Count, PositiveInt
 from pixelmill.transforms.sample import Sample

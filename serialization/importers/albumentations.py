@@ -7,7 +7,8 @@ from typing import Any
 
 from pixelmill import transforms as T
 from pixelmill.serialization.importers import assembly
-from pixelmill.serialization.importers.albumentations_ops import TRANSFORMS, USUALLY_ON, Ops
+from pixelmill.serialization.importers.albumentations_ops import TRANSFORMS, USUALLY_ON
+from pixelmill.serialization.importers.assembly import Ops
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.errors import FormatError, brief
 from pixelmill.transforms.ops.imported import DecodeIfNeeded, FilterBoxes
@@ -34,6 +35,10 @@ _BOX_FORMATS = {
 }
 _POINT_FORMATS = {name: name for name in ("xy", "yx", "xya", "xys", "xyas", "xysa")} | {"xyz": "xy"}
 _ROLES = {"image": "image", "mask": "mask", "masks": "masks", "bboxes": "boxes"}
+# These fill a mask's border.
+_BORDERED = (
+    "Affine", "CenterCrop", "Pad", "PadIfNeeded", "RandomCrop", "Rotate", "ShiftScaleRotate",
+)  # fmt: skip
 # One transform can become many ops, and selections inside selections multiply.
 _MOST_SELECTIONS, _MOST_OPS = 256, 10_000
 
@@ -51,7 +56,13 @@ def from_albumentations(config: Any) -> T.Pipeline:
     formats, so `pipeline(image=..., bboxes=...)` is called as the original was.
     """
     if not isinstance(config, Mapping) and hasattr(config, "to_dict"):
-        config = config.to_dict()
+        try:
+            config = config.to_dict()
+        except (NotImplementedError, ValueError) as error:  # as for a Lambda without a name
+            raise FormatError(
+                "only Albumentations' own transforms can be carried over, and no code of yours. "
+                f"It could not describe this one: {error}"
+            ) from error
     if not recognises(config):
         raise FormatError(
             "expected an Albumentations transform, or what A.to_dict makes of one; got "
@@ -216,17 +227,6 @@ class _Chain:
             self.mask_fills.add(fill)
         if len(self.mask_fills) > 1:
             raise entry.error(f"a pipeline has one fill_mask; got {sorted(self.mask_fills)}")
-
-
-_BORDERED = (
-    "Affine",
-    "CenterCrop",
-    "Pad",
-    "PadIfNeeded",
-    "RandomCrop",
-    "Rotate",
-    "ShiftScaleRotate",
-)
 
 
 def _entry(node: Any, place: str) -> Entry:

@@ -8,10 +8,9 @@ from typing import Any
 
 from pixelmill import transforms as T
 from pixelmill.serialization.importers import assembly
+from pixelmill.serialization.importers.assembly import Ops
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.ops.imported import ByChannels, RandomAffineXY
-
-Ops = list[T.Operation]
 
 # By OpenCV's numbers.
 _WARP_FILTERS = {0: "nearest", 1: "bilinear", 2: "bicubic"}
@@ -31,10 +30,6 @@ def _range(value: Any, *, low: float | None = None) -> tuple[Any, Any]:
 
 def _fixed_or_range(value: Any) -> tuple[Any, Any]:
     return _range(value if isinstance(value, Sequence) else (value, value))
-
-
-def _any_of(ops: Ops, weights: Sequence[float] | None = None) -> Ops:
-    return ops if len(ops) == 1 else [T.RandomChoice(ops, weights)]
 
 
 def _resizing(entry: Entry) -> dict[str, Any]:
@@ -57,13 +52,10 @@ def _warping(entry: Entry) -> dict[str, Any]:
 
 
 def _max_size(entry: Entry, cover: bool) -> Ops:
-    rules, sizes, box = (
-        _resizing(entry),
-        entry.get("max_size", None),
-        entry.get("max_size_hw", None),
-    )
+    rules = _resizing(entry)
+    sizes, box = entry.get("max_size", None), entry.get("max_size_hw", None)
     boxes: Any = [box] if sizes is None else [(size, size) for size in assembly.per_channel(sizes)]
-    return _any_of([T.ResizeToFit(size, cover=cover, **rules) for size in boxes])
+    return assembly.any_of([T.ResizeToFit(size, cover=cover, **rules) for size in boxes])
 
 
 def _random_resized_crop(entry: Entry) -> Ops:
@@ -205,7 +197,7 @@ def _solarize(entry: Entry) -> Ops:
     # Each byte's chance is the length of the thresholds that it is the first to reach.
     levels = range(math.ceil(low), math.ceil(high) + 1)
     chances = [min(high, level) - max(low, level - 1) for level in levels]
-    return _any_of([T.Solarize(level) for level in levels], chances)
+    return assembly.any_of([T.Solarize(level) for level in levels], chances)
 
 
 def _posterize(entry: Entry) -> Ops:
@@ -233,7 +225,7 @@ def _gaussian_blur(entry: Entry) -> Ops:
     # A size of 0 follows from sigma. The widest will do, as the further weights are next to none.
     sizes = Counter((size or 2 * int(3.5 * sigma[1])) | 1 for size in range(low, high + 1))
     sigma = max(sigma[0], 1e-3), max(sigma[1], 1e-3)
-    return _any_of([T.GaussianBlur(size, sigma) for size in sizes], list(sizes.values()))
+    return assembly.any_of([T.GaussianBlur(size, sigma) for size in sizes], list(sizes.values()))
 
 
 def _noise(entry: Entry) -> Ops:

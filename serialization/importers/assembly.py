@@ -1,15 +1,16 @@
-"""What the importers of presets share: making a pipeline of the ops that they translated."""
+"""What the importers share: making a pipeline of the ops that they translated."""
 
-import inspect
-import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
 from pixelmill import transforms as T
+from pixelmill.dataset.sources.source import warn
 from pixelmill.transforms.errors import FormatError
 from pixelmill.transforms.moves import PassOrder
 from pixelmill.transforms.pixels.levels import WAIVER
+
+Ops = list[T.Operation]
 
 
 def assemble(ops: Sequence[T.Operation], **options: Any) -> T.Pipeline:
@@ -23,20 +24,24 @@ def assemble(ops: Sequence[T.Operation], **options: Any) -> T.Pipeline:
         if ops and isinstance(ops[0], T.Decode):
             checked.infer(T.Spec(None, "encoded"))
     except T.SpecError as error:
-        if WAIVER in str(error):
-            cause = str(error).replace(WAIVER, "").strip()
-            warn(f"Imported with check_ranges=False, though this looks like a mistake: {cause}")
+        if waive(error):
             return waived
     # Any other misfit with files is no fault: the source may have been meant for other arrays.
     return T.Pipeline(ops, **options)
 
 
-def warn(text: str) -> None:
-    """Warn at the line that called pixelmill."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("pixelmill."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(text, stacklevel=level)
+def waive(error: T.SpecError) -> bool:
+    """Say whether `check_ranges=False` would lift an error, and if so, warn of it."""
+    if WAIVER not in str(error):
+        return False
+    cause = str(error).replace(WAIVER, "").strip()
+    warn(f"Imported with check_ranges=False, though this looks like a mistake: {cause}")
+    return True
+
+
+def any_of(ops: Ops, weights: Sequence[float] | None = None) -> Ops:
+    """Return a choice among `ops`, unless there is just one."""
+    return ops if len(ops) == 1 else [T.RandomChoice(ops, weights)]
 
 
 def one_op(ops: Sequence[T.Operation]) -> T.Operation:

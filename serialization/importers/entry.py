@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from pixelmill.transforms.errors import DescriptionError, FormatError, brief, suggest
+from pixelmill import transforms as T
+from pixelmill.transforms.errors import DescriptionError, FormatError, brief
 
 _REQUIRED: Any = object()
+_MOST_LISTED = 20
 
 
 class Entry:
@@ -50,9 +52,16 @@ class Entry:
 
     def look_up(self, table: Mapping[str, Any], kind: str = "op") -> Any:
         """Return this entry's translation."""
-        if self.name not in table:
-            raise self.error(f"this {kind} cannot be carried over.{suggest(self.name, table)}")
-        return table[self.name]
+        if self.name in table:
+            return table[self.name]
+        # No near name is offered: programs write these files, so it would be another thing's.
+        if len(table) <= _MOST_LISTED:
+            cure = f"These can: {', '.join(sorted(table))}"
+        elif self.name in T.__all__:
+            cure = f"Leave it out, and add T.{self.name} by hand if that is near enough"
+        else:
+            cure = "Leave it out, and add one of our ops, or your own, by hand"
+        raise self.error(f"this {kind} cannot be carried over. {cure}.")
 
     def error(self, text: str) -> FormatError:
         """Return an error that names this entry and its place."""

@@ -1,17 +1,16 @@
 """MindSpore's dataset graphs as chains of our stages."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.dataset.stages.order import reshuffler
-from pixelmill.serialization.importers.assembly import assemble, warn
+from pixelmill.serialization.importers.assembly import Ops, assemble, waive
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.serialization.importers.mindspore_ops import Chain
 from pixelmill.serialization.importers.mindspore_sources import SOURCES, sampled
 from pixelmill.transforms.errors import FormatError, brief
-from pixelmill.transforms.pixels.levels import WAIVER
 
 # How MindSpore ran a stage, which has no bearing on what it gave.
 _TUNING = ("num_parallel_workers", "connector_queue_size", "python_multiprocessing", "max_rowsize")
@@ -60,16 +59,15 @@ def _map(node: Entry, data: ds.Dataset) -> ds.Dataset:
     return data.select(outputs + [name for name in before if name not in inputs + outputs])
 
 
-def _mapped(data: ds.Dataset, ops: Sequence[T.Operation], *columns: list[str]) -> ds.Dataset:
+def _mapped(
+    data: ds.Dataset, ops: Ops, inputs: list[str], outputs: list[str] | None = None
+) -> ds.Dataset:
     """Map ops over columns. The value ranges that earlier maps leave may look wrong too."""
-    inputs, outputs = [*columns, None][:2]
     try:
         return data.map(assemble(ops), inputs, outputs)
     except T.SpecError as error:
-        if WAIVER not in str(error):
+        if not waive(error):
             raise
-        cause = str(error).replace(WAIVER, "").strip()
-        warn(f"Imported with check_ranges=False, though this looks like a mistake: {cause}")
         return data.map(T.Pipeline(ops, check_ranges=False), inputs, outputs)
 
 

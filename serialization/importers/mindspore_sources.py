@@ -5,7 +5,7 @@ from typing import Any
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
-from pixelmill.serialization.importers.assembly import warn
+from pixelmill.dataset.sources.source import warn
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.errors import FormatError, brief
 

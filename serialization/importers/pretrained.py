@@ -13,6 +13,7 @@ from pixelmill.transforms.errors import FormatError, brief
 from pixelmill.transforms.extras import require
 
 _MODEL, _PROCESSOR, _BUNDLE = "config.json", "preprocessor_config.json", "processor_config.json"
+_NAMES = "A name on the Hub is its owner's and its own, as in 'timm/resnet18.a1_in1k'."
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
@@ -32,7 +33,7 @@ def from_pretrained(
     if not isinstance(folder_or_hub_name, str | os.PathLike):
         raise FormatError(
             "from_pretrained takes a folder, or a name such as 'timm/resnet18.a1_in1k'; "
-            f"got {brief(folder_or_hub_name)}"
+            f"got {type(folder_or_hub_name).__name__}. For a processor, call its save_pretrained."
         )
     source = os.fspath(folder_or_hub_name)
     path = Path(source).expanduser()
@@ -44,7 +45,7 @@ def from_pretrained(
             chosen = None if path.is_dir() or path.name == _MODEL else path.name
             return _from_files(lambda name: folder / name, chosen, exif, test_size)
         if not (isinstance(folder_or_hub_name, str) and _HUB_NAME.fullmatch(source)):
-            raise FormatError("there is no such folder")
+            raise FormatError(f"there is no such folder. {_NAMES}")
         return _from_files(lambda name: _download(source, name, revision), None, exif, test_size)
     except FormatError as error:
         raise FormatError(f"{source}: {error}") from error.__cause__
@@ -112,4 +113,5 @@ def _download(model: str, name: str, revision: str | None) -> Path | None:
             return None
         raise FormatError(
             f"there is no such folder, and the Hub did not give its {name}: {error}"
+            + ("" if "/" in model else f" {_NAMES}")
         ) from error

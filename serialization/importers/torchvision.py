@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from pixelmill import transforms as T
-from pixelmill.serialization.importers import assembly
+from pixelmill.dataset.sources.source import warn
+from pixelmill.serialization.importers import assembly, timm_transforms
+from pixelmill.serialization.importers.assembly import Ops
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.errors import FormatError, brief
 from pixelmill.transforms.ops.imported import DecodeIfNeeded
-
-Ops = list[T.Operation]
 
 _RESIZES = ("RandomResize", "RandomResizedCrop", "RandomShortestSize", "Resize", "ScaleJitter")
 # Our ops of these names have the same fields as torchvision's have attributes.
@@ -27,8 +27,11 @@ _ALIKE = (
     "TrivialAugmentWide",
 )  # fmt: skip
 _CONVERSIONS = ("ToTensor", "ToImage", "PILToTensor", "MaybeToTensor", "MaybePILToTensor")
-_NEED_TENSORS = ("Normalize", "RandomErasing", "LinearTransformation", "MixUp", "CutMix")
 _CASTS = ("ToDtype", "ConvertImageDtype")
+_NEED_TENSORS = (
+    *_CASTS, "CutMix", "GaussianNoise", "LinearTransformation", "MixUp", "Normalize",
+    "RandomErasing",
+)  # fmt: skip
 _PRESETS = ("ImageClassification", "SemanticSegmentation", "ObjectDetection")
 
 
@@ -61,13 +64,16 @@ def from_torchvision(transform: Any, *, exif: bool = False) -> T.Pipeline:
     return assembly.assemble(ops, mask_fill=next(iter(chain.mask_fills), 0))
 
 
+def _library(transform: Any) -> str:
+    return str(type(transform).__module__).partition(".")[0]
+
+
 def _name(transform: Any) -> str:
     """Return a class's bare name if it is the library's own. A subclass may do anything."""
     if isinstance(transform, list | tuple):
         return "Compose"
     kind = transform if hasattr(transform, "__qualname__") else type(transform)
-    library = str(kind.__module__).partition(".")[0]
-    if library in ("torch", "torchvision", "timm") and kind is not transform:
+    if _library(transform) in ("torch", "torchvision", "timm") and kind is not transform:
         return str(kind.__name__)
     return f"{kind.__module__}.{kind.__qualname__}"
 
@@ -108,7 +114,11 @@ class _Chain:
                     "only torchvision's own transforms can be carried over, and no code of yours. "
                     "Import the steps round it, and write this one as an op or a T.Lambda."
                 )
-            ops: Ops = entry.look_up(_STEPS, "transform")(self, entry, transform)
+            # Some of timm's classes have the names of torchvision's, and other meanings.
+            if _library(transform) == "timm" and not entry.name.startswith("Maybe"):
+                ops: Ops = entry.look_up(timm_transforms.TRANSFORMS, "timm transform")(entry)
+            else:
+                ops = entry.look_up(_STEPS, "transform")(self, entry, transform)
         return ops
 
     def fields(self, entry: Entry, op: type[T.Operation]) -> dict[str, Any]:
@@ -170,7 +180,7 @@ def _to_dtype(chain: _Chain, entry: Entry, transform: Any) -> Ops:
         by_name = {getattr(kind, "__name__", kind): value for kind, value in dtype.items()}
         dtype = by_name.pop("Image", by_name.get("others"))
         if any(by_name.values()):
-            assembly.warn("ToDtype is carried over for images alone: masks keep their dtype.")
+            warn("ToDtype is carried over for images alone: masks keep their dtype.")
     # torchvision lets a Pillow image through unchanged, but this step alone can only mean tensors.
     return [] if dtype is None else [T.ToDtype(dtype, scale)]
 
@@ -213,11 +223,9 @@ def _iou_crop(chain: _Chain, entry: Entry, transform: Any) -> Ops:
     ]
 
 
-def _timm_crop(chain: _Chain, entry: Entry, transform: Any) -> Ops:
-    given = chain.fields(entry, T.RandomResizedCrop)
-    if not isinstance(modes := given.pop("interpolation"), tuple | list):
-        return [T.RandomResizedCrop(**given, interpolation=modes)]
-    return [T.RandomChoice([T.RandomResizedCrop(**given, interpolation=mode) for mode in modes])]
+def _clamp(chain: _Chain, entry: Entry, transform: Any) -> Ops:
+    entry.only("clamping_mode", "auto", "soft", "hard")  # alike for upright boxes
+    return [T.Pad(0)]  # any geometric op clips
 
 
 def _preset(chain: _Chain, entry: Entry, transform: Any) -> Ops:
@@ -253,6 +261,7 @@ _STEPS: dict[str, Callable[[_Chain, Entry, Any], Ops]] = {
     **dict.fromkeys(_PRESETS, _preset),
     **dict.fromkeys(["Identity", "ToPureTensor"], lambda *_: []),
     **dict.fromkeys(["CutMix", "MixUp"], _mixing),
+    "ClampBoundingBoxes": _clamp,
     "ConvertBoundingBoxFormat": _box_format,
     "Normalize": lambda _, entry, __: [
         assembly.normalize(entry["mean"], entry["std"], is_hwc=False)
@@ -260,7 +269,6 @@ _STEPS: dict[str, Callable[[_Chain, Entry, Any], Ops]] = {
     "RandomCrop": _random_crop,
     "RandomErasing": _random_erasing,
     "RandomIoUCrop": _iou_crop,
-    "RandomResizedCropAndInterpolation": _timm_crop,
     "SanitizeBoundingBoxes": _sanitize,
     "ToDtype": _to_dtype,
     "ToPILImage": _to_pillow,

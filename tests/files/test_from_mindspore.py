@@ -207,7 +207,7 @@ def test_loading_reads_none_of_the_datasets_files():
 @pytest.mark.parametrize(
     ("saved", "words"),
     [
-        ([native("Invert"), native("Resise")], r"operations\[1\]: Resise: .*mean 'Resize'"),
+        ([native("Invert"), native("Resise")], r"operations\[1\]: Resise: this op cannot"),
         ([native("Invert", strength=2)], r"Invert: the parameters \['strength'\] are unknown"),
         ([native("Posterize")], "'bits' is missing"),
         ([native("Normalize", mean=[1], std=[0])], "Normalize: std must be"),

@@ -107,7 +107,7 @@ def test_what_looks_wrong_warns_at_the_callers_line():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"image_processor_type": "VitImageProcesor"}, "Did you mean 'ViTImageProcessor'"),
+        ({"image_processor_type": "VivitImageProcessor"}, "These can: Beit.*ViTImageProcessor"),
         (
             VIT | {"do_flip_channel_order": True},
             r"ViTImageProcessor: .*\['do_flip_channel_order'\]",
@@ -138,6 +138,8 @@ def test_refusals_name_the_file_and_the_cause(folder, config, message):
 def test_missing_and_damaged_files(tmp_path):
     with pytest.raises(FormatError, match="no such folder"):
         from_pretrained(str(tmp_path / "absent"))
+    with pytest.raises(FormatError, match=r"as in 'timm/resnet18\.a1_in1k'"):
+        from_pretrained("hf_hub:timm/resnet18.a1_in1k")
     with pytest.raises(FormatError, match=r"found no preprocessor_config\.json"):
         from_pretrained(tmp_path)
     (tmp_path / "config.json").write_text("{")

@@ -295,3 +295,9 @@ def test_masks_and_additional_targets():
 def test_refusals_name_the_step(step, cause):
     with pytest.raises(FormatError, match=rf"transforms\[1\]: {label(step)}: .*{cause}"):
         from_albumentations(A.Compose([A.NoOp(), step]))
+
+
+@pytest.mark.filterwarnings("ignore:Using lambda")
+def test_a_lambda_is_refused():
+    with pytest.raises(serialization.FormatError, match="no code of yours"):
+        serialization.from_albumentations(A.Compose([A.Lambda(image=lambda image, **_: image)]))

@@ -183,12 +183,67 @@ def test_a_fill_for_each_kind():
     close(result["mask"], expected[1])
 
 
-def test_timms_transforms():
-    timm = pytest.importorskip("timm")
-    transform, image = timm.data.create_transform(32), Image.fromarray(picture())
-    close(imported(transform)(image), transform(image))
-    train = timm.data.create_transform(32, is_training=True, interpolation="random")
-    assert imported(train)(image).shape == (3, 32, 32)
+def test_a_cast_without_a_conversion_means_tensors():
+    steps = [v2.RandomHorizontalFlip(1), v2.ToDtype(torch.float, scale=True), v2.ToPureTensor()]
+    tensor = torch.from_numpy(picture()).permute(2, 0, 1)
+    for form in (tensor.numpy(), encode(picture(), "PNG")):
+        close(imported(steps)(form), v2.Compose(steps)(tensor))
+
+
+def test_clamping_boxes():
+    boxes = np.array([[-5, 3, 20, 70], [70, -1, 90, 9]], np.float32)
+    clamp = v2.ClampBoundingBoxes()
+    expected = clamp(tv_tensors.BoundingBoxes(boxes, format="xyxy", canvas_size=(60, 80)))
+    result = imported(clamp)(image=picture(), boxes=boxes)
+    close(result["boxes"], expected)
+    close(result["image"], picture())
+
+
+def timms(size=32, **options):
+    return pytest.importorskip("timm").data.create_transform(size, **options)
+
+
+@pytest.mark.parametrize("size", [32, (3, 24, 40)])
+@pytest.mark.parametrize("mode", ["center", "squash", "border"])
+def test_timms_evaluation(size, mode):
+    transform = timms(size, crop_mode=mode, interpolation="bicubic")
+    for array in (picture(), picture(91, 30)):
+        close(imported(transform)(array), transform(Image.fromarray(array)))
+
+
+@pytest.mark.parametrize(
+    ("config", "interpolation"),
+    [
+        ("rand-m9-mstd0.5-inc1", "bicubic"),
+        ("rand-m15-n4-mmax20-p0.75", "random"),
+        ("rand-mstd101", "bilinear"),
+    ],
+)
+def test_timms_training(config, interpolation):
+    options = {"auto_augment": config, "re_prob": 0.25, "re_mode": "pixel"}
+    pipeline = imported(timms(is_training=True, interpolation=interpolation, **options))
+    assert pipeline(picture()).shape == (3, 32, 32)
+    policy, erasing = pipeline.ops[3], pipeline.ops[-1]
+    # timm fills with ImageNet's mean colour.
+    by_hand = T.TimmRandAugment(config, interpolation=interpolation, fill=(124, 116, 104))
+    for seed in range(20):
+        close(policy(picture(), seed=seed), by_hand(picture(), seed=seed), 0)
+    assert (erasing.p, erasing.scale, erasing.value) == (0.25, (0.02, 1 / 3), "random")
+    assert erasing.ratio == pytest.approx((0.3, 1 / 0.3))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"auto_augment": "rand-tweights"}, r"add T\.TimmRandAugment"),
+        ({"auto_augment": "original"}, "AutoAugment: this timm transform cannot"),
+        ({"re_prob": 0.5, "re_count": 3}, "RandomErasing: max_count=3"),
+        ({"re_prob": 0.5, "re_mode": "rand"}, "RandomErasing: mode='rand'"),
+    ],
+)
+def test_what_is_refused_of_timms_training(options, message):
+    with pytest.raises(FormatError, match=message):
+        from_torchvision(timms(is_training=True, **options))
 
 
 def test_a_slip_in_units_is_kept_with_a_warning():

@@ -69,7 +69,7 @@ def _make_parser() -> argparse.ArgumentParser:
         return one.add_argument
 
     add = command("demo", "turn a folder of photos into training batches, and time it")
-    add("folder", nargs="?", metavar="FOLDER", help="images in class folders (default: samples)")
+    add("folder", nargs="?", metavar="FOLDER", help="images in class folders (default: generated)")
 
     command("check", "validate a pipeline, and print each step's shape and dtype", "pipeline")
 
@@ -81,21 +81,11 @@ def _make_parser() -> argparse.ArgumentParser:
 
     summary = "apply a pipeline, and write arrays or image files"
     add = command("run", summary, "pipeline", "data", "seed", "workers", "force")
-    add("-o", "--output", required=True, metavar="DIR", help="gets image.npy, paths.txt and so on")
-    formats = ["png", "jpg", "webp"]
-    add(
-        "--images",
-        choices=formats,
-        nargs="?",
-        const="png",
-        help="write image files instead",
-    )
-    add(
-        "--on-error",
-        choices=["raise", "skip"],
-        default="raise",
-        help="what a bad file does",
-    )
+    add("-o", "--output", required=True, metavar="DIR", help="a folder, for image.npy and so on")
+    about = "write image files in place of image.npy (png, if no format is named)"
+    add("--images", choices=["png", "jpg", "webp"], nargs="?", const="png", help=about)
+    about = "stop at a bad sample, or leave it out (default: raise)"
+    add("--on-error", choices=["raise", "skip"], default="raise", help=about)
 
     summary = "print the count, classes, sizes, mean and std"
     add = command("stats", summary, "data", "mode", "workers")
@@ -128,11 +118,7 @@ _SHARED: dict[str, Callable[[Callable[..., object]], object]] = {
         "data", metavar="DATA", help="an image or folder, a table, tar shards or a saved dataset"
     ),
     "seed": lambda add: add(
-        "--seed",
-        type=int,
-        default=0,
-        metavar="N",
-        help="for random ops",
+        "--seed", type=int, default=0, metavar="N", help="chooses the random draws (default: 0)"
     ),
     "workers": lambda add: add(
         "--workers", type=_at_least(0), metavar="N", help="threads (default: one for each core)"
@@ -141,7 +127,7 @@ _SHARED: dict[str, Callable[[Callable[..., object]], object]] = {
         "--mode",
         choices=["rgb", "gray", "unchanged"],
         default="rgb",
-        help="how to decode",
+        help="how to decode; unchanged keeps depth and bands (default: rgb)",
     ),
     "force": lambda add: add("--force", action="store_true", help="overwrite existing output"),
 }

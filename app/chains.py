@@ -11,6 +11,7 @@ from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.dataset.stages.batch import Batch
 from pixelmill.dataset.stages.map import Map
+from pixelmill.transforms.schema import Schema
 
 OnError = Literal["raise", "skip"]
 
@@ -45,10 +46,14 @@ def decoded(data: ds.Dataset, decode: T.Operation | None = None) -> ds.Dataset:
     return data.map(decode or T.Decode()) if spec and spec.dtype == "encoded" else data
 
 
+def decodes(pipeline: T.Pipeline) -> bool:
+    """Say whether a pipeline starts from files."""
+    return any(isinstance(op, T.Decode) for op, _ in pipeline._walk(Schema.of(None)))
+
+
 def fitted(data: ds.Dataset, pipeline: T.Pipeline) -> ds.Dataset:
     """Return `data` ready for `pipeline`: decoded, unless the pipeline starts from files."""
-    decodes = any(isinstance(step.op, T.Decode) for step in pipeline._built._steps)
-    return data if decodes else decoded(data)
+    return data if decodes(pipeline) else decoded(data)
 
 
 def mapped(data: ds.Dataset, pipeline: T.Pipeline) -> ds.Dataset:

@@ -132,7 +132,7 @@ def _convert(**options: Any) -> None:
 
 
 def _schema() -> None:
-    from pixelmill.serialization.json_schema import json_schema
+    from pixelmill.serialization import json_schema
 
     print(json.dumps(json_schema(), indent=1))
 

@@ -71,7 +71,7 @@ def grid(rows: Sequence[Sequence[Tile]]) -> Image.Image:
 
 @cache
 def _font() -> Any:
-    return ImageFont.load_default(11)
+    return ImageFont.load_default(12)
 
 
 def _caption(name: object) -> str:

@@ -44,6 +44,8 @@ def run(
     images = argument("run", "images", images, Format | None)
     on_error = argument("run", "on_error", on_error, OnError)
     folder = vacant(output, force, folder=True)
+    if folder.suffix.lower() in (".npy", ".npz") and not folder.is_dir():
+        raise T.ParameterError(f"run: the output is a folder, which gets image.npy; got {output}")
     chain, opened = open_pipeline(pipeline), open_data(data)
     result, source = mapped(fitted(opened, chain), chain), stages(opened)[0]
     if not len(result):

@@ -7,17 +7,21 @@ from textwrap import indent
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
-from pixelmill.chains import stages
+from pixelmill.chains import decodes, stages
+from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.map import Map
 from pixelmill.inputs import PathLike, load, open_pipeline
 from pixelmill.outputs import vacant
+from pixelmill.transforms.explain import explain
+from pixelmill.transforms.schema import Schema
+from pixelmill.transforms.spec import ENCODED
 
 
 def check(pipeline: T.Operation | ds.Dataset | PathLike) -> str:
     """Return each step's shape and dtype, or raise the error with its place in the file."""
     loaded = pipeline if isinstance(pipeline, T.Operation | ds.Dataset) else load(pipeline)
     if isinstance(loaded, T.Operation):
-        return open_pipeline(loaded).explain()
+        return _on_files(open_pipeline(loaded))
     lines: list[str] = []
     before: dict[str, T.Spec] = {}
     for stage in stages(loaded):
@@ -29,6 +33,17 @@ def check(pipeline: T.Operation | ds.Dataset | PathLike) -> str:
         lines += [f"    {n}: {spec}" for n, spec in stage.spec.items() if spec != before.get(n)]
         before = stage.spec
     return "\n".join(lines)
+
+
+def _on_files(pipeline: T.Pipeline) -> str:
+    """Explain a pipeline on the images that `run` would give it, if it can take them."""
+    image = ENCODED if decodes(pipeline) else T.Decode().output_spec(ENCODED)
+    start = Schema({"image": image}, partial=True)
+    try:
+        return explain(start, pipeline._walk(start))
+    except T.SpecError as error:
+        warn(f"this pipeline may suit other arrays, but not image files read as RGB: {error}")
+        return pipeline.explain()
 
 
 def _steps(pipeline: T.Pipeline, specs: dict[str, T.Spec]) -> str:

@@ -81,6 +81,7 @@ def test_no_command_shows_the_help(capsys):
         ("run serve.json photos -o out --images", "before Normalize"),
         ("run decode.json photos -o out", "--images writes images of any size"),
         ("run photos/cat/04.jpg serve.json -o out", "PIPELINE goes before DATA"),
+        ("run serve.json photos -o out.npy", "the output is a folder"),
         ("run serve.json photos --output= --force", "needs a name"),
         ("preview serve.json photos -o coco.json/grid.png", "coco.json is a file"),
         ("stats photos.zip", "Unpack other archives"),
@@ -114,6 +115,14 @@ def test_check_prints_each_step(capsys):
         printed = capsys.readouterr().out
         assert "uint8 (16, 16, 3)" in printed
         assert "float32 (3, 16, 16)" in printed
+
+
+def test_check_starts_from_what_run_would_give(capsys):
+    boxes = T.Pipeline([T.Resize((9, 9)), T.SanitizeBoundingBoxes(), T.HWC2CHW()])
+    assert "uint8 (3, 9, 9)" in pixelmill.check(boxes)
+    serialization.save(T.Normalize([0.5], [0.5]), "floats.json")
+    assert main(["check", "floats.json"]) == 0
+    assert "Put ToTensor() first" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("data", ["photos", "batches.json"])

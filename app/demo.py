@@ -35,8 +35,8 @@ def run_demo(folder: str | None) -> int:
         print(train.explain(photos.spec["image"]), end="\n\n")
         print("Loading the kernels (the first run compiles them)...", flush=True)
         first = _batches(photos, train).at_epoch(0)[0]["image"]
-        for _ in ds.Loader(_batches(photos.limit(_BATCH), train)):  # a loader has more of them
-            pass
+        # A loader also uses the crop index, whose kernels must not be compiled on the clock.
+        list(ds.Loader(_batches(photos.limit(_BATCH), train)))
         print(f"A batch is {first.dtype} {first.shape}.", flush=True)
         print(f"{_measure(ds.Loader(_batches(photos, train)), len(photos)):,.0f} images per second")
 

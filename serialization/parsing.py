@@ -129,7 +129,7 @@ def _yaml(text: str, limits: Limits) -> Any:
         raise
     except (yaml.YAMLError, ArithmeticError, AttributeError, LookupError, ValueError) as error:
         # PyYAML lets the errors of int(), float() and datetime() through.
-        raise FormatError(f"not valid YAML: {error}") from None
+        raise FormatError(f"not valid YAML: {' '.join(str(error).split())}") from None
 
 
 def _measure_yaml(root: Any, limits: Limits) -> None:

@@ -28,7 +28,8 @@ class Entry:
             raise self.error(f"the parameter {key!r} is missing")
         return self._params.get(key, default)
 
-    __getitem__ = get
+    def __getitem__(self, key: str) -> Any:
+        return self.get(key)
 
     def __contains__(self, key: str) -> bool:
         return key in self._params

@@ -65,7 +65,8 @@ def test_other_images_work_or_are_refused_by_infer(op):
 def test_a_batch_without_objects_passes(op):
     empty = {"boxes": [np.zeros((0, 4), np.float32)] * 2, "labels": [np.zeros(0, np.int64)] * 2}
     data = ds.Arrays(image=[picture(37, 45)] * 2, **empty)
-    if op.name in ("FiveCrop", "TenCrop", "SlicePatches", "Views", "AugMix"):
+    cutting = ("FiveCrop", "TenCrop", "SlicePatches", "Slice", "PadEnd")
+    if op.name in (*cutting, "Views", "AugMix", "Lambda"):  # this Lambda transposes
         with pytest.raises(T.PixelmillError, match="boxes"):
             data.map(op).at_epoch(0)[0]
     else:

@@ -67,7 +67,11 @@ class Config:
     def _brief(self, name: str) -> str:
         """Return a call of `name` as one would type it, with the defaults left out."""
         defaults = _defaults(type(self))
-        shown = {k: v for k, v in self._parameters().items() if v != defaults.get(k, ...)}
+        shown = {
+            key: value
+            for key, value in self._parameters().items()
+            if isinstance(value, np.ndarray) or value != defaults.get(key, ...)
+        }
         return f"{name}({', '.join(f'{key}={_typed(value)}' for key, value in shown.items())})"
 
     def _refuse(self, key: str, wanted: str) -> NoReturn:
@@ -118,7 +122,7 @@ class Config:
 
     def _to_node(self) -> Any:
         """Return the form in which this is nested in a file."""
-        raise NotImplementedError
+        raise FormatError(f"a {self.name} cannot be saved as a parameter")
 
 
 def define(cls: type[C], name: str, **options: bool) -> type[C]:

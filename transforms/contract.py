@@ -74,7 +74,11 @@ def _json(op: Operation, columns: Columns) -> str | None:
 
 def _pickle(op: Operation, columns: Columns) -> str | None:
     _run(op, columns)
-    return _check_copy(op, pickle.loads(pickle.dumps(op)), columns)
+    try:
+        twin = pickle.loads(pickle.dumps(op))
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        return f"{error}. Define its class at the top level of a module, with plain fields."
+    return _check_copy(op, twin, columns)
 
 
 def _spec(op: Operation, columns: Columns) -> str | None:

@@ -2,8 +2,10 @@
 
 import dis
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache, cached_property
+from inspect import get_annotations
+from itertools import pairwise
 from typing import Any, ClassVar, TypeVar, dataclass_transform, overload
 
 import numpy as np
@@ -13,9 +15,9 @@ from pixelmill.transforms.devices.view import DeviceView, OffDeviceError
 from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.runner import Step, TensorOp, name_inputs, unwrap
-from pixelmill.transforms.sample import Sample, is_pillow, spec_of
+from pixelmill.transforms.sample import Sample, is_pillow, kept_layout, spec_of
 from pixelmill.transforms.schema import Schema
-from pixelmill.transforms.spec import UNKNOWN, Layout, Spec
+from pixelmill.transforms.spec import UNKNOWN, Layout, Shape, Spec
 from pixelmill.transforms.view import View
 
 Op = TypeVar("Op", bound="Operation")
@@ -41,6 +43,15 @@ class Operation(Config):
     # The checks of `check_op` that cannot apply to this op.
     exempt_from: ClassVar[tuple[str, ...]] = ()
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # What such an `__init__` stores would be left out of equality, pickles and files.
+        if "__init__" in vars(cls) and not (fields(cls) or get_annotations(cls)):
+            raise ParameterError(
+                f"{cls.name}: an op has no __init__. Annotate its parameters in the class, as in "
+                f"`size: int = 3`, and add @T.register('myproject.{cls.name}')."
+            )
+
     def apply(self, image: Any, rng: Rng) -> Any:
         """Return the result for one image, which is the op's own to write to."""
         raise NotImplementedError(f"{self.name} must define apply(self, image, rng)")
@@ -51,8 +62,9 @@ class Operation(Config):
 
     @property
     def is_random(self) -> bool:
-        """Whether the op draws. Unless overridden: whether its code mentions `rng` at all."""
-        return _uses_last_argument(getattr(type(self), self._drawing_method))
+        """Whether the op draws. By default: whether it uses `rng` or holds a random op."""
+        draws = _uses_last_argument(getattr(type(self), self._drawing_method))
+        return draws or any(op.is_random for op in self._parts)
 
     @overload
     def infer(self, spec: Spec, *more: Spec) -> Spec: ...
@@ -148,12 +160,28 @@ class Operation(Config):
             if result is None:
                 raise TypeError(f"{self.name} returned None; it must return the result")
             if isinstance(result, np.ndarray):
-                layout = layout or (before.layout if result.shape == before.shape else None)
+                self._refuse_stranding(sample, before, result.shape)
+                layout = layout or kept_layout(before, result.shape)
                 if layout and result.size and result.dtype.kind in "buif":
                     result = View.of(result, layout, owned=False)
                 else:
                     result = np.asarray(result, order="C")
             sample.columns[name] = result
+
+    def _refuse_stranding(self, sample: Sample, before: Spec, shape: Shape) -> None:
+        """Raise `SpecError` if an image's pixels have moved, and its annotations have not."""
+        roles = sample.roles
+        stranded = sorted(roles.spatial.intersection(sample.columns).difference(roles.chosen))
+        if stranded and len(before.shape or ()) == len(shape) > 1 and self._shifts(before, shape):
+            raise SpecError(
+                f"moves the pixels of an image, and {stranded} cannot follow. Use a geometric op, "
+                "such as Crop or your own GeometricOp, or leave them out with map's columns=."
+            )
+
+    def _shifts(self, before: Spec, shape: Shape) -> bool:
+        """Say whether a result of this shape is known to have its pixels at other places."""
+        # The sides may come elsewhere in the shape, if the op has changed the layout.
+        return (before.height, before.width) not in pairwise(shape)
 
     def _to_node(self) -> Any:
         return write_node(self, "op")
@@ -168,7 +196,13 @@ def register(name: str) -> Callable[[type[Op]], type[Op]]:
     """Decorate an op's class: make it a frozen dataclass that is saved and loaded as `name`."""
     if not isinstance(name, str) or not name:
         raise ParameterError(f"write @register('myproject.Name'), with a name; got {brief(name)}")
-    return lambda cls: define(cls, name)
+
+    def decorate(cls: type[Op]) -> type[Op]:
+        if not (isinstance(cls, type) and issubclass(cls, Operation)):
+            raise ParameterError(f"{name}: register takes a subclass of T.Operation; got {cls!r}")
+        return define(cls, name)
+
+    return decorate
 
 
 def _ops_in(value: Any) -> Iterator[Operation]:

@@ -114,6 +114,8 @@ _T = TypeVar("_T")
 LATE = object()
 # Of a longer list, a message shows only the item at fault.
 _SHOWN_ITEMS = 4
+# Their ops print much as ours do.
+_OTHER_LIBRARIES = ("torchvision.transforms", "albumentations", "mindspore.dataset")
 
 # A field added after the first release: it is saved only when off its default.
 Late = Annotated[_T, LATE]
@@ -157,6 +159,8 @@ def argument(caller: str, key: str, value: Any, hint: Any, *, saved: bool = Fals
         got = brief(value)
         if unfit.item and isinstance(value, list | tuple) and len(value) > _SHOWN_ITEMS:
             got = f"{brief(unfit.item[1])} at {key}{unfit.item[0]}"
+        if unfit.item and type(unfit.item[1]).__module__.startswith(_OTHER_LIBRARIES):
+            got += ", from another library. Use pixelmill's op of that name, or import the chain."
         error = ParameterError(f"{caller}: {key} must be {describe(hint)}; got {got}")
         error.place = key
         raise error from None

@@ -8,7 +8,7 @@ from pixelmill.transforms.devices.order import require_order
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.explain import explain
 from pixelmill.transforms.operation import Operation, register
-from pixelmill.transforms.params import Count, Pair, PositiveInt
+from pixelmill.transforms.params import Count, Pair, PositiveInt, argument
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.roles import Role, Roles
 from pixelmill.transforms.runner import Step, TensorOp
@@ -72,10 +72,6 @@ class Pipeline(Operation):
             self._refuse("flip_pairs", "pairs in which no keypoint comes twice")
         self._infer_columns(Schema.of(None))
 
-    @property
-    def is_random(self) -> bool:
-        return any(op.is_random for op in self.ops)
-
     def output_spec(self, spec: Spec) -> Spec:
         columns = self._infer_columns(Schema.of(spec)).columns
         if "image" not in columns:
@@ -84,6 +80,7 @@ class Pipeline(Operation):
 
     def build(self, optimize: bool = True) -> TensorOp:
         """Return the runner. With `optimize=False` each step is computed in full, on its own."""
+        optimize = argument("build", "optimize", optimize, bool)
         require_order(self.ops)
         declares = self.roles or self.mask_fill or self.flip_pairs or self.max_pixels
         steps = [Step(_Declare(self))] if declares else []

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NoReturn
 
@@ -92,6 +93,8 @@ class Sample:
         spec = spec_of(value)
         spec.require_numbers()
         got = f"{value.dtype} {value.shape}" if spec.shape is not None else type(value).__name__
+        if hasattr(value, "permute"):
+            got += ". Pass tensor.permute(1, 2, 0).numpy(), and end the chain with ToTorch()."
         raise SpecError(
             f"needs an image, as a Pillow image or a NumPy array of numbers (HW or HWC); got {got}"
         )
@@ -166,6 +169,14 @@ def finish(value: Any) -> Any:
     return value
 
 
+def kept_layout(before: Spec, shape: Sequence[int]) -> Layout | None:
+    """Return an image's layout, if a user's code has left its channels or its sides in place."""
+    old, layout = tuple(before.shape or ()), before.layout
+    if layout == "CHW" and len(shape) > 2:
+        return layout if shape[-3] == old[-3] or tuple(shape[-2:]) == old[-2:] else None
+    return layout if len(shape) == len(old) and (layout == "HW" or shape[-1] == old[-1]) else None
+
+
 def is_pillow(value: Any) -> bool:
     """Say whether `value` is a Pillow image, without importing Pillow to find out."""
     image_class = getattr(sys.modules.get("PIL.Image"), "Image", None)
@@ -184,5 +195,6 @@ def spec_of(value: Any) -> Spec:
         return Spec((), "text")
     if is_pillow(value):
         # Its shape depends on who reads it: `Decode` turns it, and a mask keeps its palette.
-        return Spec(None, _PILLOW_DTYPES.get(value.mode[:4], "uint8"))
+        dtype = _PILLOW_DTYPES.get(value.mode[:4], "uint8")
+        return Spec(None, dtype, range=(0, 255) if dtype == "uint8" else None)
     return Spec.of(np.asarray(value)) if isinstance(value, int | float) else UNKNOWN

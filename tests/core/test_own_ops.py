@@ -96,3 +96,87 @@ class Centre(T.ValueOp):
 def test_check_op_finds_faults(op, check):
     with pytest.raises(AssertionError, match=f"fails the '{check}' check"):
         T.check_op(op, noise(8, 6, 3))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda image, rng: image[..., ::-1],
+        lambda image, rng: image / image.max(),
+        lambda image, rng: image + rng.normal(0, 9, image.shape),
+    ],
+)
+@pytest.mark.parametrize("before", [[], [T.ToTensor()]])
+def test_a_value_op_that_no_table_can_stand_for_is_refused(function, before):
+    class Mine(T.ValueOp):
+        def apply(self, image, rng):
+            return function(image, rng)
+
+    with pytest.raises(T.PixelmillError, match=r"Mine .* Subclass Operation"):
+        T.Pipeline([*before, Mine()])(noise(8, 6, 3))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x[:1], lambda x: x.repeat(2, 0), lambda x: x[:, 1:, 2:]]
+)
+def test_channels_stay_first_through_a_function_that_keeps_them_there(function):
+    image = noise(8, 6, 3)
+    pipeline = T.Pipeline([T.HWC2CHW(), T.Lambda(function), T.HorizontalFlip()])
+    assert_same(pipeline(image), function(image.transpose(2, 0, 1))[..., ::-1])
+
+
+def test_a_batch_op_can_put_the_channels_last_again():
+    class Back(T.BatchOp):
+        def apply(self, batch, rng):
+            return {"image": batch["image"].transpose(0, 2, 3, 1)}
+
+    images = noise(2, 8, 6, 3)
+    result = T.Pipeline([T.HWC2CHW(), Back(), T.HorizontalFlip()]).run_batch(images)
+    assert_same(result, images[:, :, ::-1])
+
+
+def test_a_batch_op_must_give_a_row_for_each_sample():
+    class Share(T.BatchOp):
+        def apply(self, batch, rng):
+            return {**batch, "share": 0.3}
+
+    with pytest.raises(TypeError, match=r"Share must give 2 rows; \['share'\]"):
+        Share()(noise(2, 8, 6, 3))
+
+
+def test_a_function_cannot_leave_annotations_behind():
+    sample = {"image": noise(8, 6, 3), "boxes": [[1, 1, 4, 4]]}
+    with pytest.raises(T.SpecError, match=r"\['boxes'\] cannot follow"):
+        T.Lambda(lambda x: x[2:])(sample)
+    for function in (lambda x: x.transpose(2, 0, 1), lambda x: x[..., :1], np.ravel):
+        assert_same(T.Lambda(function)(sample)["image"], function(sample["image"]))
+    data = ds.Arrays(image=noise(1, 8, 6, 3), mask=noise(1, 8, 6))
+    assert data.map(T.Lambda(lambda x: x[2:]), columns="image")[0]["image"].shape == (6, 6, 3)
+
+
+@T.register("tests.Twice")
+class Twice(T.Operation):
+    op: T.Operation
+
+    def apply(self, image, rng):
+        return self.op(self.op(image))
+
+
+def test_an_op_that_holds_a_random_op_is_random():
+    assert Twice(T.RandomCrop(4)).is_random
+    assert not Twice(T.Invert()).is_random
+
+
+def test_mistakes_in_defining_an_op_are_named():
+    with pytest.raises(T.ParameterError, match="Annotate its parameters"):
+        type("Mine", (T.Operation,), {"__init__": lambda self, size: None})
+    with pytest.raises(T.ParameterError, match=r"subclass of T\.Operation"):
+        T.register("tests.function")(lambda image: image)
+
+
+def test_an_op_that_holds_an_array_can_be_explained():
+    @dataclass(frozen=True)
+    class Shift(T.Operation):
+        by: np.ndarray
+
+    assert "Shift(by=array([1, 2]))" in T.Pipeline([Shift(np.array([1, 2]))]).explain()

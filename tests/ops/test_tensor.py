@@ -252,3 +252,31 @@ def test_slices_of_several_axes():
 def test_mistakes(make, words):
     with pytest.raises(T.PixelmillError, match=words):
         make()
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [
+        [T.Slice(slice(1, 3))],
+        [T.Slice(None, slice(None, None, -1))],
+        [T.HWC2CHW(), T.Slice(None, [3, 2, 1, 0])],
+        [T.PadEnd([9, 9, 3])],
+        [T.Reshape([5, 4, 3])],
+    ],
+)
+def test_array_ops_do_not_leave_annotations_behind(ops):
+    with pytest.raises(T.SpecError, match=r"\['mask'\] cannot follow"):
+        T.Pipeline(ops)(image=np.zeros((4, 5, 3)), mask=np.zeros((4, 5)))
+
+
+def test_the_channels_of_an_annotated_image_can_be_sliced():
+    image, mask = np.arange(60).reshape(4, 5, 3), np.zeros((4, 5))
+    result = T.Slice(None, None, [2, 0])(image=image, mask=mask)
+    assert result["image"].tolist() == image[..., [2, 0]].tolist()
+    result = T.Pipeline([T.HWC2CHW(), T.Slice(0)])(image=image, mask=mask)
+    assert result["image"].tolist() == image[None, ..., 0].tolist()
+
+
+def test_slices_must_be_a_list():
+    with pytest.raises(T.ParameterError, match="slices must be a list"):
+        T.Slice(slices=3)

@@ -1,13 +1,13 @@
 """Ops on a whole batch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
 
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import Rng
-from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.sample import Sample, kept_layout
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import UNKNOWN
 from pixelmill.transforms.view import View
@@ -38,15 +38,20 @@ class BatchOp(Operation):
         result = self.apply({name: sample.value(name) for name in before}, rng)
         if not isinstance(result, Mapping):
             raise TypeError(f"{self.name} returned {type(result).__name__}; it must return a dict")
-        if wrong := [name for name, column in result.items() if len(column) != sample.count]:
+        if wrong := [name for name, column in result.items() if _rows(column) != sample.count]:
             raise TypeError(f"{self.name} must give {sample.count} rows; {wrong} have other counts")
         sample.columns = {name: _like(before.get(name), column) for name, column in result.items()}
+
+
+def _rows(column: Any) -> int | None:
+    sized = isinstance(column, Sized) and getattr(column, "ndim", None) != 0
+    return len(column) if sized else None
 
 
 def _like(before: Any, column: Any) -> Any:
     """Return a column in its finished form, with the layout that it had if its axes are kept."""
     if not isinstance(column, np.ndarray):
         return column
-    if isinstance(before, View) and before.declared and column.ndim == len(before.shape):
-        return View.of(column, before.layout, owned=column.base is None)
+    if isinstance(before, View) and (layout := kept_layout(before.spec(), column.shape)):
+        return View.of(column, layout, owned=column.base is None)
     return np.asarray(column, order="C")

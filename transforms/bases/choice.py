@@ -26,10 +26,6 @@ class Container(Operation):
     def validate(self) -> None:
         self._flow(Schema.of(None))
 
-    @property
-    def is_random(self) -> bool:
-        return any(op.is_random for op in self._parts)
-
     def output_spec(self, spec: Spec) -> Spec:
         return self._infer_columns(Schema.of(spec)).columns["image"]
 

@@ -88,6 +88,7 @@ class ColumnOp(Operation):
         return [result] if isinstance(result, Spec) else list(result)
 
     def _run(self, sample: Sample, rng: Rng) -> None:
+        annotated = not sample.roles.spatial.isdisjoint(sample.columns)
         for names in self._operands(sample.columns, sample.roles):
             layouts = [_layout(sample, name) for name in names]
             arrays = [self._array(finish(sample.columns[name])) for name in names]
@@ -95,6 +96,9 @@ class ColumnOp(Operation):
             kinds = zip(arrays, layouts, strict=True)
             specs = self._accept(*((a.shape[skip:], a.dtype, layout) for a, layout in kinds))
             sample.roles.check_growth(specs[0].shape or (), arrays[0].size)
+            if annotated and sample.roles.of.get(names[0]) == "image":
+                before = Spec(arrays[0].shape[skip:], None, layouts[0])
+                self._refuse_stranding(sample, before, specs[0].shape or ())
             results = self._compute_for(sample, arrays)
             results = map(_column, results if self._suffixes else [results], specs)
             sample.roles = self._place(sample.columns, sample.roles, names, list(results))

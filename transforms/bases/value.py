@@ -1,6 +1,7 @@
 """Ops that change each value on its own."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,16 +9,17 @@ import numpy as np
 
 from pixelmill.transforms.devices.device import Device, Tensor
 from pixelmill.transforms.devices.view import DeviceView
-from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.errors import ContractError, SpecError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import NO_DRAWS, Rng, derive
 from pixelmill.transforms.runner import call_key
-from pixelmill.transforms.sample import Sample, is_pillow, spec_of
+from pixelmill.transforms.sample import Sample, finish, is_pillow, spec_of
 from pixelmill.transforms.spec import Layout, Spec
 from pixelmill.transforms.view import Array, View
 
 # Tables kept by each op. A chain needs one, unless a random op comes before it.
 _KEPT_TABLES = 64
+_TRIAL_DRAWS = 4
 _BYTES = np.arange(256, dtype=np.uint8)
 
 
@@ -58,14 +60,14 @@ class ValueOp(Operation):
 
     def _run(self, sample: Sample, rng: Rng) -> None:
         for name in sample.subjects():
+            if not _is_image(sample.columns[name], sample):
+                sample.columns[name] = _as_numbers(sample.columns[name])
             value = sample.columns[name]
-            if isinstance(value, View) or is_pillow(value) or _has_pixels(value, sample):
+            if _is_image(value, sample):
                 self._map(self._view(sample, name), rng._twin())
-                continue
-            spec_of(value).require_numbers()
-            array = np.array(value)
-            self.infer(Spec.of(array[0] if sample.count else array))
-            sample.columns[name] = self._values(array[..., None], rng._twin())[..., 0]
+            else:
+                self.infer(Spec.of(value[0] if sample.count else value))
+                sample.columns[name] = self._values(value[..., None], rng._twin())[..., 0]
 
     def _map(self, view: View, rng: Rng) -> None:
         if type(view) is DeviceView:
@@ -78,11 +80,29 @@ class ValueOp(Operation):
             view.map(table)
             return
         self._accept(view.channels, view.layout if view.declared else None, view.dtype)
+        if view.channels not in self._tried and (view.table is not None or view.dtype == np.uint8):
+            self._require_pointwise(_ramp(view))
+            self._tried.add(view.channels)
         map_values(view, lambda values: self._values(values, rng))
         if view.table is not None and not self.is_random:
             if len(self._tables) >= _KEPT_TABLES:
                 self._tables.clear()
             self._tables[key] = view.table
+
+    def _require_pointwise(self, ramp: Array) -> None:
+        """Refuse an `apply` that no table can stand for, by trying it on part of a ramp."""
+        channels = np.arange(ramp.shape[2])
+        part = (np.arange(100, 30, -1)[:, None, None] + 37 * channels) % 256, 0, channels
+        for key in range(_TRIAL_DRAWS if self.is_random else 1):
+            with np.errstate(all="ignore"):
+                looked_up = self._values(ramp.copy(), Rng(key))[part]
+                computed = self._values(ramp[part], Rng(key))
+                if np.allclose(looked_up, computed, rtol=1e-3, atol=1e-5, equal_nan=True):
+                    continue
+            raise ContractError(
+                f"{self.name} fails the 'fusion' check: a value's result depends on other pixels "
+                "or channels, or on its place. Subclass Operation in place of ValueOp."
+            )
 
     def _plan(self, view: DeviceView, rng: Rng) -> None:
         """Leave the op's work to a device."""
@@ -134,6 +154,11 @@ class ValueOp(Operation):
         return {}
 
     @cached_property
+    def _tried(self) -> set[int]:
+        """The channel counts for which `apply` is known to suit a table."""
+        return set()
+
+    @cached_property
     def _accepted(self) -> set[Any]:
         return set()
 
@@ -158,11 +183,27 @@ def map_values(view: View, function: Callable[[Array], Array]) -> None:
         pixels = view.pixels()
         view.replace(function(pixels if view.owned else pixels.copy()))
         return
+    view.map(np.ascontiguousarray(function(_ramp(view))[:, 0].T))
+
+
+def _ramp(view: View) -> Array:
+    """Return what each of a view's 256 bytes stands for by now, as a (256, 1, C) image."""
     ramp = np.empty((view.channels, 256), view.dtype)
     ramp[:] = _BYTES if view.table is None else view.table
-    view.map(np.ascontiguousarray(function(ramp.T[:, None])[:, 0].T))
+    return ramp.T[:, None]
 
 
-def _has_pixels(value: Any, sample: Sample) -> bool:
-    rank = 2 if sample.count is None else 3
-    return isinstance(value, np.ndarray) and value.ndim >= rank and value.size > 0
+def _is_image(value: Any, sample: Sample) -> bool:
+    """Say whether a column must be read as an image, and not as a number or a vector."""
+    if isinstance(value, View) or is_pillow(value):
+        return True
+    shape = getattr(value, "shape", ())
+    return len(shape) >= (2 if sample.count is None else 3) and 0 not in shape
+
+
+def _as_numbers(value: Any) -> Array:
+    spec_of(value).require_numbers()
+    with suppress(ValueError):
+        if (array := np.asarray(finish(value))).dtype.kind in "buif":
+            return array.copy()
+    raise SpecError(f"needs numbers, in an array or in lists of one length; got {brief(value)}")

@@ -23,7 +23,7 @@ from pixelmill.transforms.params import (
 )
 from pixelmill.transforms.rng import Rng
 from pixelmill.transforms.sample import Sample
-from pixelmill.transforms.spec import Spec
+from pixelmill.transforms.spec import Shape, Spec
 from pixelmill.transforms.view import Array, View
 
 
@@ -163,7 +163,9 @@ class Slice(ColumnOp):
     def __init__(self, *cuts: Any, slices: Sequence[Any] = ()) -> None:
         # `...` is the axes that are left, which is all that it can mean before the rank is known.
         cuts = (*cuts[:-1], None) if cuts and cuts[-1] is ... else cuts
-        object.__setattr__(self, "slices", (*cuts, *slices))
+        if cuts and slices:
+            raise self._error("slices", "give the cuts as arguments or as slices, not both")
+        object.__setattr__(self, "slices", cuts or slices)
         self.__post_init__()
 
     def output_spec(self, spec: Spec) -> Spec:
@@ -189,6 +191,15 @@ class Slice(ColumnOp):
         for axis, index in enumerate(self._indices()):
             values = values[(slice(None),) * axis + (index,)]
         return values.copy()
+
+    def _shifts(self, before: Spec, shape: Shape) -> bool:
+        image = before.as_image()
+        axes = (image.layout or "").rjust(len(shape))
+        for axis, size, index in zip(axes, image.shape or (), self._indices(), strict=False):
+            places = np.arange(size or 0)
+            if axis in "HW" and not np.array_equal(places[index], places):
+                return True
+        return False
 
     def _indices(self) -> list[slice | list[int]]:
         return [_index(cut) for cut in self.slices]

@@ -63,7 +63,7 @@ class Normalize(ValueOp):
                 )
         spec.require_numbers()
         if spec.range:
-            self._check_units(*spec.range)
+            self._check_units(spec.range[0], spec.range[1], spec.dtype)
         bounds = spec.range or ((0, 255) if spec.dtype == "uint8" else None)
         if not bounds:
             return spec.replace(dtype="float32")
@@ -71,11 +71,12 @@ class Normalize(ValueOp):
         ends = [(end - mean) / std for end in bounds for mean, std in pairs]
         return spec.replace(dtype="float32", range=(min(ends), max(ends)))
 
-    def _check_units(self, low: float, high: float) -> None:
+    def _check_units(self, low: float, high: float, dtype: str | None) -> None:
         if high >= 254 and max(*self.mean, *self.std) <= 1:
+            step = "ToTensor()" if dtype == "uint8" else "Rescale(1 / 255)"
             raise SpecError(
                 f"mean {self.mean} and std {self.std} are for values in 0..1, but these are in "
-                f"{low:g}..{high:g}. Put ToTensor() first, or multiply both by 255. {WAIVER}"
+                f"{low:g}..{high:g}. Put {step} first, or multiply both by 255. {WAIVER}"
             )
         if _is_unit(low, high) and (max(self.mean) > 1 or min(self.std) > 16):
             raise SpecError(

@@ -23,7 +23,7 @@ def white(dtype: Any) -> int:
 
 def white_in(image: Array) -> int:
     """Return the value of white in an image, refusing floats that are plainly not in 0..1."""
-    if image.dtype.kind == "f" and max(-image.min(), image.max()) > _FAR_OUT:
+    if image.dtype.kind == "f" and max(-image.min(initial=0), image.max(initial=0)) > _FAR_OUT:
         raise SpecError(
             f"takes floats to lie in 0..1, but gets values in {image.min():g}..{image.max():g}. "
             "Bring them into 0..1 first, with Rescale."

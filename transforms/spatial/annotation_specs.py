@@ -1,6 +1,6 @@
 """The shapes that annotations must have, and what is known of them after an op."""
 
-from collections.abc import Sequence
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -8,9 +8,7 @@ import numpy as np
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.roles import CORNERS, PER_INSTANCE, SPATIAL, Roles
 from pixelmill.transforms.schema import Schema
-from pixelmill.transforms.spec import Layout, Spec
-
-Shape = Sequence[int | None]
+from pixelmill.transforms.spec import Layout, Shape, Spec
 
 # For each role: the numbers of axes it may have, the size of its last, and the words for that.
 _FORMS = {
@@ -86,6 +84,12 @@ def decoded(schema: Schema) -> Schema:
 def moved(schema: Schema, before: Spec, after: Spec) -> Schema:
     """Return the schema once the annotations have followed an image from `before` to `after`."""
     roles, columns = schema.roles, {}
+    if "bboxes" in schema.columns and "bboxes" not in roles.of:  # Albumentations' name for them
+        warnings.warn(
+            "the column 'bboxes' has no role, so it does not move with the image. Call it "
+            "'boxes', or declare it with Pipeline(ops, roles={'bboxes': 'boxes'}).",
+            stacklevel=1,
+        )
     frames = len(before.shape or ()) - len(before.layout or "")
     for name in roles.named(schema.columns, *SPATIAL):
         spec, role = schema.columns[name], roles.of[name]

@@ -111,6 +111,8 @@ def as_array(name: str, value: Any) -> Array:
         raise SpecError(
             f"the entries of {name!r} must have one shape; got {brief(value)}"
         ) from None
+    except (TypeError, RuntimeError) as error:  # a tensor on a device, with a gradient, or bfloat16
+        raise SpecError(f"cannot read {name!r} as an array: {error}") from None
     if array.dtype.kind not in "buif":
         raise SpecError(f"{name!r} must be an array of numbers; got {brief(value)}")
     return array
@@ -149,6 +151,12 @@ def read_boxes(sample: Sample) -> Array:
     if not names:
         raise SpecError(no_boxes(list(columns)))
     annotation_specs.check_corners(roles)
+    # torchvision's BoundingBoxes say their own format.
+    if (order := getattr(getattr(columns[names[0]], "format", None), "name", "XYXY")) != "XYXY":
+        raise SpecError(
+            f"needs xyxy boxes, but {names[0]!r} are {order}. Start the chain with "
+            f"ConvertBoundingBoxFormat('xyxy', old_format={order.lower()!r})."
+        )
     boxes = numbers(names[0], "boxes", columns[names[0]])
     for name in roles.named(columns, *PER_INSTANCE):
         value = columns[name]

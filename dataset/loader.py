@@ -185,7 +185,8 @@ class Loader:
         # Without batches to share, the threads need samples of their own to work on.
         ahead = self._prefetch * (1 if self._data._batch_size else workers.count)
         maker = Maker(self._data, self._on_error, self._limit)
-        epoch = Epoch(number, self._seed, workers, self._crop_index)
+        index = self._crop_index if self._crop_index.budget else None
+        epoch = Epoch(number, self._seed, workers, index)
         return Plan(maker, epoch, range(first, length), ahead)
 
     def _deliver(self, epoch: int, row: int, outcome: Outcome) -> Item | None:

@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 import simplejpeg
+from fuzzing import fuzz
 from PIL import Image, ImageOps
 from support import SHARED, assert_same, encode, needs_shared, noise, photos, picture, pillow_rgb
 
@@ -31,6 +32,7 @@ FILES = {
     "extremes": encode(np.kron(noise(20, 20) // 128 * 255, np.ones((8, 8), "u1")), quality=100)
     + bytes(4096),
 }
+LEFT_TO_LIBJPEG = {"411", "RGB coded"}
 
 
 def opened(data, index, factor=1):
@@ -61,7 +63,34 @@ def test_crops_equal_pillow(name, factor):
     reference, index = Image.open(io.BytesIO(FILES[name])), CropIndex(10**6)
     reference.draft(None, (reference.width // factor, reference.height // factor))
     check_crops(opened(FILES[name], index, factor), np.asarray(reference.convert("RGB")), 60)
-    assert len(index) == 1
+    assert len(index) == (name not in LEFT_TO_LIBJPEG)
+
+
+def test_any_size_quality_and_sampling_equals_libjpeg_turbo():
+    def make(rng):
+        height, width = (rng.choice([rng.randint(1, 20), rng.randint(1, 200)]) for _ in "yx")
+        grain = noise(height, width, 3, seed=rng.randrange(99))
+        pixels = rng.choice([grain, grain // 128 * 255, picture(height, width), grain // 9 + 100])
+        sampling = rng.choice(["444", "422", "420", "440", "Gray"])
+        data = simplejpeg.encode_jpeg(pixels, rng.randint(1, 100), colorsubsampling=sampling)
+        return data, rng.choice([1, 1, 2, 4, 8]) if min(height, width) > 8 else 1
+
+    def judge(case):
+        data, factor = case
+        image = opened(data, CropIndex(10**6), factor)
+        _, height, width, _ = image.shape
+        least = {"min_height": height, "min_width": width} if factor > 1 else {}
+        check_crops(image, simplejpeg.decode_jpeg(data, **least), 4, len(data))
+        return "ours" if image.index[0].decode(0, data, (0, 1, 0, 1, factor)) else "libjpeg's"
+
+    outcomes = fuzz("sizes and qualities", 500, make, judge)
+    assert outcomes["ours"] > 9 * outcomes["libjpeg's"]
+
+
+def test_no_index_is_kept_where_it_would_save_nothing():
+    index = CropIndex(10**6)
+    assert_same(window(opened(FILES["420"], index), 0, 131, 0, 147), pillow_rgb(FILES["420"]))
+    assert index.size == 0
 
 
 @pytest.mark.parametrize("orientation", range(2, 9))
@@ -75,14 +104,13 @@ def test_turned_photos(orientation):
 
 
 @needs_shared
-def test_every_photo_and_odd_jpeg(monkeypatch):
-    monkeypatch.setattr(jpeg, "_LEAST_BYTES", 0)
+def test_every_photo_and_odd_jpeg():
     odd = [path for path in SHARED.glob("odd-images/*.jpg") if "truncated" not in path.name]
     for seed, path in enumerate(photos() + odd):
         data, index = path.read_bytes(), CropIndex(10**6)
         if jpeg.open_jpeg(data, Request(), None):
             check_crops(opened(data, index), T.Decode()(data), 12, seed)
-            assert len(index) == 1 or path in odd
+            assert len(index) == 1 or path in odd or len(data) < 4096
 
 
 def test_an_entry_is_never_used_for_other_content():
@@ -102,29 +130,6 @@ def test_the_budget_holds():
     assert index.size <= 2000
 
 
-def test_a_damaged_file_fares_as_it_does_without_the_index():
-    def outcome(data, index):
-        try:
-            image = jpeg.open_jpeg(data, Request(max_pixels=10**6), None)
-            if image is None:
-                return "not an ordinary JPEG"
-            image.index = index
-            _, height, width, _ = image.shape
-            return window(image, height // 3, height, 0, width // 2 + 1).tobytes()
-        except T.DataError:
-            return "refused"
-
-    rng, indexed = random.Random(0), 0
-    for _ in range(1500):
-        data, index = bytearray(rng.choice(list(FILES.values()))), CropIndex(10**6)
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(2, rng.choice([700, len(data)]))
-            data[at : at + rng.choice([1, 1, 1, 9])] = [rng.choice([0, 255, rng.randrange(256)])]
-        assert outcome(bytes(data), (index, 0)) == outcome(bytes(data), None)
-        indexed += len(index)
-    assert indexed > 100
-
-
 def test_a_loader_indexes_as_it_goes_and_notices_a_rewritten_file(tmp_path):
     for number, data in enumerate(FILES.values()):
         (tmp_path / f"{number:02}.jpg").write_bytes(data)
@@ -136,7 +141,8 @@ def test_a_loader_indexes_as_it_goes_and_notices_a_rewritten_file(tmp_path):
             assert_same(list(loader), list(data.at_epoch(epoch)))
         (tmp_path / "00.jpg").write_bytes(encode(noise(131, 147, 3, seed=epoch)))
     whole, part, none = (loader.stats() for loader in loaders)
-    assert len(FILES) == whole["indexed_files"] > part["indexed_files"] > none["indexed_files"] == 0
+    assert len(FILES) - len(LEFT_TO_LIBJPEG) == whole["indexed_files"]
+    assert whole["indexed_files"] > part["indexed_files"] > none["indexed_files"] == 0
     assert part["index_bytes"] <= 1500
 
 

@@ -129,9 +129,7 @@ def window(data, index, factor, shares):
     return pixels[0, y0 - top : y1 + 1 - top, x0 - left : x1 + 1 - left].tobytes()
 
 
-def test_a_damaged_jpeg_fares_as_it_does_without_the_crop_index(monkeypatch):
-    monkeypatch.setattr(jpeg, "_LEAST_BYTES", 0)
-
+def test_a_damaged_jpeg_fares_as_it_does_without_the_crop_index():
     def make(rng):
         data = rng.choice(SEQUENTIAL)
         data = with_odd_markers(data, rng) if rng.random() < 0.5 else damaged(data, rng, 700)
@@ -140,9 +138,10 @@ def test_a_damaged_jpeg_fares_as_it_does_without_the_crop_index(monkeypatch):
 
     def judge(case):
         (*crop, data), index = case, CropIndex(10**6)
+        data += bytes(4096)  # a small file gets no entry
         expected = window(data, None, *crop)
         for _ in ("scanned", "known"):
             assert window(data, (index, 0), *crop) == expected
         return "indexed" if len(index) else expected if isinstance(expected, str) else "decoded"
 
-    assert fuzz("crop index", 1000, make, judge)["indexed"] > 100
+    assert fuzz("crop index", 2500, make, judge)["indexed"] > 100

@@ -14,12 +14,13 @@ import numpy as np
 from pixelmill.transforms import kernels
 from pixelmill.transforms.batching.workers import Workers
 from pixelmill.transforms.codecs import jpeg
+from pixelmill.transforms.codecs.crop_index import Resizer
 from pixelmill.transforms.errors import UnstackableError
 from pixelmill.transforms.moves import Flip, Move
 from pixelmill.transforms.pixels.resample import byte_job
 from pixelmill.transforms.view import Array, View
 
-# A thread holds the decoded images of one group at a time: at most about this many pixels.
+# A thread cannot be stopped within a group, so one has at most about this many pixels.
 _GROUP_PIXELS = 8 << 20
 # Work on a settled pile is one thread's, so a larger one is better run sample by sample.
 _SETTLED_BYTES = 16 << 20
@@ -31,13 +32,11 @@ class Part(View):
     def settle(self) -> NoReturn:
         raise UnstackableError
 
-    def job(self) -> tuple[tuple[int, int, int, int], tuple[int, ...]] | None:
-        """Return the bounds to read and the resize kernel's job, if that is all there is to do."""
+    def job(self) -> tuple[int, ...] | None:
+        """Return the resize kernel's job, if that is all there is to do."""
         if not self._scale or self._padding or self._flip_x or self._flip_y:
             return None
-        top, left = self._top, self._left
-        job = byte_job(self._crop, self._scale, top, left)
-        return (self._reach(top, top + self.height, left, left + self.width), job) if job else None
+        return byte_job(self._crop, self._scale, self._top, self._left)
 
 
 class Pile(View):
@@ -110,30 +109,32 @@ class Pile(View):
         places = np.zeros((self.count, 8), np.int64)
         places[:, 1], places[:, 3] = height, width
         places[:, 6], places[:, 7] = self._flip_y, self._flip_x
-        jobs = [part.job() for part in parts]
-        resized = [row for row, job in enumerate(jobs) if job]
-        sources = [parts[row]._source for row in resized]
-        bounds = [job[0] for job in jobs if job]
-        table = np.array([job[1] for job in jobs if job])
-        before = np.searchsorted(resized, range(self.count + 1)).tolist()
+        sources, jobs = [part._source for part in parts], [part.job() for part in parts]
+        resize = jpeg.resizer(sources, jobs) or _resizer(sources, jobs)
         paint = self._painter(np.dtype(np.uint8))
 
         def compute(rows: slice) -> None:
             pixels = np.empty((rows.stop - rows.start, height, width, channels), np.uint8)
-            some = slice(before[rows.start], before[rows.stop])
-            if resized[some]:
-                blocks, corners = jpeg.read_group(sources[some], bounds[some])
-                frames = np.array(resized[some]) - rows.start
-                group = kernels.group(blocks)
-                kernels.resize.resize_group(group, np.array(corners), table[some], frames, pixels)
-            for frame, row in enumerate(range(rows.start, rows.stop)):
-                if not jobs[row]:
-                    parts[row]._render(pixels[frame : frame + 1])
+            for row in resize(rows, pixels):
+                parts[row]._render(pixels[row - rows.start, None])
             paint(pixels, places[rows], out[rows])
 
-        largest = max(part._source.shape[1] * part._source.shape[2] for part in parts)
+        largest = max(source.shape[1] * source.shape[2] for source in sources)
         share_groups(self._workers, "computing", compute, self.count, _GROUP_PIXELS // largest)
         return out
+
+
+def _resizer(sources: Sequence[Any], jobs: Sequence[tuple[int, ...] | None]) -> Resizer:
+    """Return `resize(rows, out)` for a batch of arrays. It returns the rows that it left out."""
+    if not (all(jobs) and all(type(source) is np.ndarray for source in sources)):
+        return lambda rows, _: list(range(rows.start, rows.stop))
+    table = np.array(jobs)
+
+    def resize(rows: slice, out: Array) -> list[int]:
+        kernels.resize.resize_group(kernels.group(sources[rows]), table[rows], out)
+        return []
+
+    return resize
 
 
 def share_groups(

@@ -1,8 +1,7 @@
 """Remembers where the blocks of JPEGs lie, so that only a crop's own need be decoded."""
 
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,15 @@ from numpy.typing import NDArray
 
 from pixelmill.transforms import kernels
 
+Bytes = NDArray[np.uint8]
+# A file's key and content.
+Keyed = tuple[int, Any]
+Resizer = Callable[[slice, Bytes], list[int]]
+
 # What a dict entry, its key and an array's header take.
 _OVERHEAD = 200
-_UNSUITED = np.empty(0, np.int64)
-
-
-# A file's key and content, the bounds to cover, and how far its subsampled colour reaches.
-Order = tuple[int, Any, tuple[int, int, int, int, int]]
-# A small JPEG that holds one rectangle of a larger one, and its top, left, height and width.
-Piece = tuple[NDArray[np.uint8], int, int, int, int]
+_UNSUITED, _UNKNOWN = np.empty(0, np.int64), np.empty(0, np.int64)
+_NO_FILE = np.frombuffer(b"", np.uint8)
 
 
 class CropIndex:
@@ -32,7 +31,6 @@ class CropIndex:
         self.budget = budget
         self.size = 0
         self._entries: dict[int, NDArray[np.int64]] = {}
-        self._full = budget < _OVERHEAD
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,27 +39,44 @@ class CropIndex:
     def __len__(self) -> int:
         return sum(entry is not _UNSUITED for entry in list(self._entries.values()))
 
-    def cut(self, orders: Sequence[Order]) -> list[Piece | None]:
-        """Return a piece of each of a group of sequential JPEGs, or None if it can have none."""
-        entries = [self._entries.get(key) for key, _, _ in orders]
-        files = [np.frombuffer(data, np.uint8) for _, data, _ in orders]
-        wanted = [order[2] for order in orders]
-        known = [n for n, entry in enumerate(entries) if entry is not None and len(entry)]
-        pieces: list[Piece | None] = [None] * len(orders)
-        if known:
-            found = _cut(*([items[n] for n in known] for items in (files, entries, wanted)))
-            for n, piece in zip(known, found, strict=True):
-                pieces[n] = piece
-        for n, entry in enumerate(entries):
-            if not (pieces[n] or entry is _UNSUITED or (entry is None and self._full)):
-                entry = _scan(files[n])  # it is new, or has changed
-                pieces[n] = _cut([files[n]], [entry], [wanted[n]])[0] if len(entry) else None
-                self._keep(orders[n][0], entry if pieces[n] else _UNSUITED)
-        return pieces
+    def decode(self, key: int, data: Any, wanted: tuple[int, ...]) -> tuple[Bytes, int] | None:
+        """Return a window of a sequential JPEG and its left, or None if the file does not suit.
 
-    def refuse(self, key: int) -> None:
-        """Note that a file must be decoded in the ordinary way."""
-        self._keep(key, _UNSUITED)
+        `wanted` is y0, y1, x0 and x1, and the factor of reduction.
+        """
+        known = self._entries.get(key, _UNKNOWN)
+        if known is _UNSUITED:
+            return None
+        file = np.frombuffer(data, np.uint8)
+        pixels, left, entry, keep = kernels.jpeg.decode(file, known, wanted)
+        if keep:
+            self._keep(key, entry)
+        return (pixels, left) if len(entry) else None
+
+    def resizer(self, files: Sequence[Keyed | None], orders: NDArray[np.int64]) -> Resizer:
+        """Return `resize(rows, out)`, which decodes and resizes a group of files in one call.
+
+        An order is a job for `resize_bytes` and then the factor of reduction. `resize` returns the
+        rows that it has not filled: those with no file, and those whose file does not suit.
+        """
+        entries = [self._entries.get(file[0], _UNKNOWN) if file else _UNSUITED for file in files]
+        contents = [
+            np.frombuffer(file[1], np.uint8) if file and entry is not _UNSUITED else _NO_FILE
+            for file, entry in zip(files, entries, strict=True)
+        ]
+
+        def resize(rows: slice, out: Bytes) -> list[int]:
+            group = kernels.group(contents[rows]), kernels.group(entries[rows])
+            left = []
+            for number, entry in kernels.jpeg.decode_and_resize(*group, orders[rows], out):
+                row = rows.start + number
+                if file := files[row]:
+                    self._keep(file[0], entry)
+                if not len(entry):
+                    left.append(row)
+            return left
+
+        return resize
 
     def _keep(self, key: int, entry: NDArray[np.int64]) -> None:
         # Not waiting costs one more scan. Waiting could hang the child of a fork.
@@ -70,37 +85,8 @@ class CropIndex:
         try:
             if (old := self._entries.pop(key, None)) is not None:
                 self.size -= old.nbytes + _OVERHEAD
-            if self.size + entry.nbytes + _OVERHEAD > self.budget:
-                self._full = True
-            else:
-                self._entries[key] = entry
+            if self.size + entry.nbytes + _OVERHEAD <= self.budget:
+                self._entries[key] = entry.copy() if len(entry) else _UNSUITED
                 self.size += entry.nbytes + _OVERHEAD
         finally:
             self._lock.release()
-
-
-def _scratch(files: Sequence[Any]) -> tuple[Any, Any]:
-    size = kernels.splice.work_size([len(file) for file in files])
-    return np.empty(kernels.splice.STATE_SHAPE, np.int32), np.empty(size, np.uint8)
-
-
-def _scan(file: NDArray[np.uint8]) -> NDArray[np.int64]:
-    # A block takes two bits at least, so this is room for any file's checkpoints.
-    entry = np.empty(len(file) // 4 + 2, np.int64)
-    try:
-        return entry[: kernels.splice.scan(file, *_scratch([file]), entry)].copy()
-    except (IndexError, ValueError):
-        return _UNSUITED
-
-
-def _cut(files: list[Any], entries: list[Any], wanted: list[Any]) -> list[Piece | None]:
-    (state, work), found = _scratch(files), np.zeros((len(files), 5), np.int64)
-    groups = kernels.group(files), kernels.group(entries)
-    with suppress(IndexError, ValueError):
-        kernels.splice.cut(*groups, np.array(wanted), state, work, found)
-    pieces: list[Piece | None] = []
-    at = 0
-    for size, top, left, height, width in found.tolist():
-        pieces.append((work[at : at + size], top, left, height, width) if size else None)
-        at += size
-    return pieces

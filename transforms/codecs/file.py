@@ -76,7 +76,7 @@ def read_files(files: Sequence[Any], room: NDArray[np.uint8]) -> list[bytes | me
         flags = os.O_RDONLY | os.O_CLOEXEC
         sizes = sizes[: kernels.files.read(np.frombuffer(paths, np.uint8), flags, room, sizes)]
     contents: list[bytes | memoryview] = []
-    memory, at, spare = room.data, 0, len(room)
+    memory, at, spare = room.data.toreadonly(), 0, len(room)
     for file, size in zip(files, sizes.tolist(), strict=False):
         # What the kernel has not read, Python does, and says what is wrong with it.
         content = memory[at : at + size] if size else file.read()

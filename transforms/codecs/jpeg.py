@@ -1,4 +1,8 @@
-"""JPEG through libjpeg-turbo, without the GIL, decoding no more than a window needs."""
+"""JPEG without the GIL, decoding no more than a window needs.
+
+A loader's crop index decodes the usual kinds of file. libjpeg-turbo takes all others, to the same
+pixels, and judges damage.
+"""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -7,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from pixelmill.transforms.codecs.crop_index import CropIndex, Order, Piece
+from pixelmill.transforms.codecs.crop_index import CropIndex, Keyed, Resizer
 from pixelmill.transforms.codecs.jpeg_header import Header, read_header
 from pixelmill.transforms.codecs.pixels import Array, Request, finish, upright
 from pixelmill.transforms.errors import DataError
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 
-# Cutting a piece out pays for a window below this share of the image, in a file of some size.
-_MOST_SHARE, _LEAST_BYTES = 0.85, 4096
+_NO_ORDER: tuple[int, ...] = (0,) * 12
 # Below this size, several of libjpeg-turbo's scales give the same number of pixels.
 _LEAST_SIDE = 9
 
@@ -84,30 +87,13 @@ class Jpeg:
 
     def _stored(self, y0: int, y1: int, x0: int, x1: int) -> tuple[Array, int, int]:
         """Like `read`, before any turn, and in the cheapest way that the file allows."""
-        order = self._order(y0, y1, x0, x1)
-        return self._from_piece(self.index[0].cut([order])[0] if order and self.index else None, y1)
-
-    def _order(self, y0: int, y1: int, x0: int, x1: int) -> Order | None:
-        """Return what to ask the index for, if it is worth asking."""
-        _, height, width, _ = self.shape
-        pays = (y1 - y0) * (x1 - x0) < _MOST_SHARE * height * width
-        suits = self._header.sequential and len(self._data) >= _LEAST_BYTES
-        if not (self.index and pays and suits):
-            return None
-        by = self._factor
-        return self.index[1], self._data, (y0 * by, y1 * by, x0 * by, x1 * by, 2 * by)
-
-    def _from_piece(self, piece: Piece | None, rows: int) -> tuple[Array, int, int]:
-        """Decode a piece or, failing that, the file down to `rows`."""
-        if piece and self.index:
-            data, top, left, height, width = piece
-            try:
-                pixels = _decoder()(data, **self._scale(height, width))
-                return pixels, top // self._factor, left // self._factor
-            except (ValueError, KeyError):
-                self.index[0].refuse(self.index[1])
-        if self._header.sequential and (first := self._top_rows(rows)) is not None:
-            return first, 0, 0
+        if self._header.sequential:
+            if self.index:
+                index, key = self.index
+                if found := index.decode(key, self._data, (y0, y1, x0, x1, self._factor)):
+                    return found[0][0], y0, found[1]
+            if (first := self._top_rows(y1)) is not None:
+                return first, 0, 0
         return self._whole(), 0, 0
 
     def _top_rows(self, rows: int) -> Array | None:
@@ -150,34 +136,15 @@ class Jpeg:
         return {"min_height": -(-height // self._factor), "min_width": -(-width // self._factor)}
 
 
-def read_group(
-    sources: Sequence[Any], bounds: Sequence[tuple[int, int, int, int]]
-) -> tuple[list[Array], list[tuple[int, int]]]:
-    """Return blocks of several arrays or JPEGs that cover `bounds`, and where each block lies.
-
-    The JPEGs, which share one index, have their pieces cut in one call.
-    """
-    orders = {
-        n: order
-        for n, source in enumerate(sources)
-        if type(source) is Jpeg
-        and source._orientation == 1
-        and (order := source._order(*bounds[n]))
-    }
-    pieces = {}
-    if orders:
-        index = sources[min(orders)].index[0]
-        pieces = dict(zip(orders, index.cut(list(orders.values())), strict=True))
-    blocks, corners = [], []
-    for n, source in enumerate(sources):
-        if n in pieces:
-            pixels, top, left = source._from_piece(pieces[n], bounds[n][1])
-            pixels = pixels[None]
-        else:
-            pixels, top, left = source.read(*bounds[n]) if type(source) is Jpeg else (source, 0, 0)
-        blocks.append(pixels)
-        corners.append((top, left))
-    return blocks, corners
+def resizer(sources: Sequence[Any], jobs: Sequence[tuple[int, ...] | None]) -> Resizer | None:
+    """Return `CropIndex.resizer` for a batch, if it has upright JPEGs that are only resized."""
+    files: list[Keyed | None] = [None] * len(sources)
+    orders, index = [_NO_ORDER] * len(sources), None
+    for row, (source, job) in enumerate(zip(sources, jobs, strict=True)):
+        if job and type(source) is Jpeg and source.index and source._orientation == 1:
+            index, key = source.index
+            files[row], orders[row] = (key, source._data), (*job, source._factor)
+    return None if index is None else index.resizer(files, np.array(orders))
 
 
 def decode_strictly(data: bytes | memoryview, sequential: bool, **options: Any) -> Array | None:

@@ -1,6 +1,6 @@
 """Compiled loops. Use them as `kernels.module.function`: a module is imported on first use.
 
-numba's cache notices changes only to a kernel's own file, so no module here imports another.
+numba's cache notices changes only to a kernel's own file, and to those that it names as `sources`.
 """
 
 import importlib

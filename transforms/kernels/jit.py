@@ -2,7 +2,8 @@
 
 import pickle
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -34,20 +35,25 @@ def group_of(kind: Any) -> Any:
     return numba.types.UniTuple(kind, GROUP)
 
 
-def helper(function: F) -> F:
-    """Make a function callable from the kernels of its own file."""
-    return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
+def helper(function: F, **options: Any) -> F:
+    """Make a function callable from kernels. Python cannot call it, which shortens compiling."""
+    options |= {"nogil": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 
 def inner(function: F) -> F:
     """Like `helper`, for inner loops: it counts no references, and so cannot allocate."""
-    return cast(F, numba.njit(nogil=True, error_model="numpy", _nrt=False)(function))
+    return helper(function, _nrt=False)
 
 
 def guarded(function: F) -> F:
     """Like `inner`, but an index out of bounds raises `IndexError`."""
-    options = {"nogil": True, "error_model": "numpy", "boundscheck": True, "_nrt": False}
-    return cast(F, numba.njit(**options)(function))
+    return helper(function, _nrt=False, boundscheck=True)
+
+
+def inlined(function: F) -> F:
+    """Like `guarded`, for what is called too often to be worth a call."""
+    return helper(function, _nrt=False, boundscheck=True, forceinline=True)
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -56,12 +62,22 @@ def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Kernel:
-    """A function that is compiled for one signature when first called, and runs without the GIL."""
+    """A function that is compiled for one signature when first called, and runs without the GIL.
 
-    def __init__(self, function: Callable[..., Any], *types: Any, **options: Any) -> None:
+    numba's cache sees changes only to the function's own file. `sources` are any others it uses.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *types: Any,
+        sources: Sequence[Path] = (),
+        **options: Any,
+    ) -> None:
         self._function = function
+        self._sources = sources
         self._types = types
-        self._options = {"nogil": True, "error_model": "numpy", **options}
+        self._options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
         self._compiled: Callable[..., Any] | None = None
 
     def __call__(self, *args: Any) -> Any:
@@ -73,7 +89,8 @@ class Kernel:
                 # numba's cache has no lock, and processes that file two signatures under one name
                 # can mix them up. So each signature gets a function with a name of its own.
                 twin = FunctionType(self._function.__code__, self._function.__globals__)
-                twin.__qualname__ += f"_{zlib.crc32(repr(self._types).encode()):08x}"
+                parts = [repr(self._types).encode(), *map(Path.read_bytes, self._sources)]
+                twin.__qualname__ += f"_{zlib.crc32(b''.join(parts)):08x}"
                 try:
                     self._compiled = numba.njit([self._types], cache=True, **self._options)(twin)
                 except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):

@@ -108,18 +108,31 @@ def _taps(kind: int, antialias: bool, old: int, new: int, start: int, count: int
 
 
 @helper
-def _fixed_taps(kind: int, antialias: bool, axis: Longs, at: int, count: int, size: int) -> Taps:
+def _fixed_taps(kind: int, antialias: bool, axis: Longs, count: int) -> Taps:
     old, new, start, origin = axis
     firsts, counts, weights = _taps(kind, antialias, old, new, start, count)
     fixed = np.empty(weights.shape, np.int32)
     for i in range(count):
-        firsts[i] += origin - at
+        firsts[i] += origin
         for tap in range(weights.shape[1]):
             weight = weights[i, tap] * (1 << _BITS)
             fixed[i, tap] = int(weight + math.copysign(0.5, weight))
-    if firsts[0] < 0 or firsts[-1] + counts[-1] > size:
-        raise IndexError("the source lacks pixels that the resize needs")
     return firsts, counts, fixed
+
+
+@helper
+def plan(job: Longs, out: Bytes) -> tuple[Taps, Taps]:
+    """Return the taps down and across with which a job fills `out`."""
+    kind, antialias = job[8], job[9] != 0
+    down = _fixed_taps(kind, antialias, job[:4], out.shape[1])
+    return down, _fixed_taps(kind, antialias, job[4:8], out.shape[2])
+
+
+@inner
+def span(taps: Taps) -> tuple[int, int]:
+    """Return the first source pixel that taps read, and the one after their last."""
+    firsts, counts, _ = taps
+    return firsts[0] + 0, firsts[-1] + counts[-1]
 
 
 def _element(context: Any, builder: Any, kind: Any, array: Any, at: Any, as_type: Any) -> Any:
@@ -236,24 +249,24 @@ def _across(
 
 
 @helper
-def _resize(source: Bytes, job: Longs, y: int, x: int, out: Bytes) -> None:
+def carry_out(source: Bytes, y: int, x: int, job: Longs, taps: Any, out: Bytes) -> None:
+    """Resize by a `plan`, from a block that lies at (`y`, `x`) of its image."""
     frames, height, width, channels = out.shape
-    kind, antialias, down_first = job[8], job[9] != 0, job[10]
-    down = _fixed_taps(kind, antialias, job[:4], y, height, source.shape[1])
-    across = _fixed_taps(kind, antialias, job[4:8], x, width, source.shape[2])
-    top, left = np.int64(down[0][0]), across[0][0] * channels
-    rows = down[0][-1] + down[1][-1] - top
-    span = (across[0][-1] + across[1][-1]) * channels - left
+    (down, across), down_first = taps, job[10]
+    (top, bottom), (left, right) = span(down), span(across)
+    if top < y or left < x or bottom > y + source.shape[1] or right > x + source.shape[2]:
+        raise IndexError("the source lacks pixels that the resize needs")
+    rows, length, left = bottom - top, (right - left) * channels, (left - x) * channels
     step, line = source.shape[2] * channels, width * channels
-    between = np.empty(height * span if down_first else rows * line, np.uint8)
+    between = np.empty(height * length if down_first else rows * line, np.uint8)
     zero: Any = np.int64(0)  # a literal would compile the helpers once more
     for frame in range(frames):
         src, target = source[frame].ravel(), out[frame].ravel()
         if down_first:
-            _blend(src, left, step, down, between, zero, span)
-            _across(between, zero, span, height, channels, across, target)
+            _blend(src, left - y * step, step, down, between, zero, length)
+            _across(between, zero, length, height, channels, across, target)
         else:
-            _across(src, top * step + left, step, rows, channels, across, between)
+            _across(src, (top - y) * step + left, step, rows, channels, across, between)
             _blend(between, -top * line, line, down, target, zero, line)
 
 
@@ -265,20 +278,15 @@ def resize_bytes(source: Bytes, job: Longs, out: Bytes) -> None:
     pixel wanted and where in `source` the image starts. Then come the filter, whether to
     antialias, and whether the pass down comes first.
     """
-    _resize(source, job, 0 * job[0], 0 * job[0], out)  # a literal would compile it once more
+    zero = 0 * job[0]  # a literal would compile it once more
+    carry_out(source, zero, zero, job, plan(job, out), out)
 
 
-@kernel(
-    group_of(reads(np.uint8, 4)),
-    reads(np.int64, 2),
-    reads(np.int64, 2),
-    reads(np.int64, 1),
-    writes(np.uint8, 4),
-)
-def resize_group(sources: Any, corners: Longs, jobs: Longs, frames: Longs, out: Bytes) -> None:
-    """Like `resize_bytes`, for blocks that lie at `corners` of their images, into `frames`."""
-    for i, frame in enumerate(frames):
-        _resize(sources[i], jobs[i], corners[i, 0], corners[i, 1], out[frame : frame + 1])
+@kernel(group_of(reads(np.uint8, 4)), reads(np.int64, 2), writes(np.uint8, 4))
+def resize_group(sources: Any, jobs: Longs, out: Bytes) -> None:
+    """Like `resize_bytes`, with a source and a job for each frame."""
+    for i, job in enumerate(jobs):
+        carry_out(sources[i], 0 * i, 0 * i, job, plan(job, out), out[i : i + 1])
 
 
 @kernel(INT, BOOL, INT, INT, INT, INT)

@@ -1,0 +1,13 @@
+"""Decodes a window of a sequential JPEG, to the very pixels that libjpeg-turbo gives.
+
+Huffman data has no random access. So the first decode walks the whole file and notes checkpoints:
+every few MCUs, the bit offset and the DC predictors. Later ones go straight to the window's rows.
+
+A file's bytes steer the indices here, so every access is checked. An exception means that the file
+does not suit, and that libjpeg-turbo is to judge it. What can raise does not allocate, since numba
+would leak the memory.
+"""
+
+from pixelmill.transforms.kernels.jpeg.window import decode, decode_and_resize
+
+__all__ = ["decode", "decode_and_resize"]

@@ -1,0 +1,133 @@
+"""Vector code written as arithmetic. It becomes plain LLVM, so it compiles for any CPU."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from pixelmill.transforms.kernels.jit import INT, intrinsic
+
+
+def _operator(name: str) -> Callable[["Lanes", "Lanes | int"], "Lanes"]:
+    def apply(self: "Lanes", other: "Lanes | int") -> "Lanes":
+        return self._new(getattr(self._builder, name)(self.value, self._like(other)))
+
+    return apply
+
+
+class Lanes:
+    """A vector of signed integers, or one integer, in the function being compiled.
+
+    The right operand of an operator may also be one integer, which is then given to every lane.
+    """
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self._builder, self.value = builder, value
+
+    __add__, __sub__, __mul__ = _operator("add"), _operator("sub"), _operator("mul")
+    __rshift__, __or__, __and__ = _operator("ashr"), _operator("or_"), _operator("and_")
+
+    def __len__(self) -> int:
+        return int(self.value.type.count)
+
+    def constant(self, numbers: list[int]) -> "Lanes":
+        """Return these numbers, in lanes as wide as ours."""
+        return self._new(ir.VectorType(self.value.type.element, len(numbers))(numbers))
+
+    def to(self, bits: int, *, signed: bool = True) -> "Lanes":
+        """Widen each lane, or keep its low bits."""
+        widen = self._builder.sext if signed else self._builder.zext
+        convert = widen if bits > self.value.type.element.width else self._builder.trunc
+        return self._new(convert(self.value, ir.VectorType(ir.IntType(bits), len(self))))
+
+    def clip(self, low: int, high: int) -> "Lanes":
+        """Bound each lane."""
+        value = self.value
+        for comparison, bound in ((">", self._like(low)), ("<", self._like(high))):
+            within = self._builder.icmp_signed(comparison, value, bound)
+            value = self._builder.select(within, value, bound)
+        return self._new(value)
+
+    def pick(self, places: Iterable[int], more: "Lanes | None" = None) -> "Lanes":
+        """Return the lanes at `places`. Those of `more` are numbered after our own."""
+        numbers = list(places)
+        mask = ir.Constant(ir.VectorType(ir.IntType(32), len(numbers)), numbers)
+        other = self if more is None else more
+        return self._new(self._builder.shuffle_vector(self.value, other.value, mask))
+
+    def zip(self, other: "Lanes") -> "Lanes":
+        """Return our lanes and the other's, in turns."""
+        return self.pick((i // 2 + i % 2 * len(self) for i in range(2 * len(self))), other)
+
+    def dot_pairs(self, other: "Lanes") -> "Lanes":
+        """Multiply 16-bit lanes, and add the products in pairs. Many CPUs do that in one step."""
+        products = self.to(32) * other.to(32)
+        return products.pick(range(0, len(self), 2)) + products.pick(range(1, len(self), 2))
+
+    def equal(self, number: int) -> "Lanes":
+        """Return one integer, with a bit for each lane that holds `number`. The first is lowest."""
+        found = self._builder.icmp_signed("==", self.value, self._like(number))
+        bits = self._builder.bitcast(found, ir.IntType(len(self)))
+        return self._new(self._builder.zext(bits, ir.IntType(64)))
+
+    def _like(self, other: "Lanes | int") -> Any:
+        kind = self.value.type
+        if isinstance(other, int):
+            return kind([other] * kind.count if isinstance(kind, ir.VectorType) else other)
+        if other.value.type == kind:
+            return other.value
+        one = self._builder.trunc(other.value, kind.element)
+        first = self._builder.insert_element(kind(None), one, ir.IntType(32)(0))
+        return self._new(first).pick([0] * kind.count).value
+
+    def _new(self, value: Any) -> "Lanes":
+        return Lanes(self._builder, value)
+
+
+class Memory:
+    """A flat array in the function being compiled. Going out of its bounds raises `IndexError`."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, array: Any) -> None:
+        self._context, self._builder = context, builder
+        self._parts = context.make_array(kind)(context, builder, array)
+
+    def load(self, at: Lanes | int, count: int) -> Lanes:
+        """Return `count` items."""
+        return Lanes(self._builder, self._builder.load(self._pointer(at, count), align=1))
+
+    def store(self, at: Lanes | int, lanes: Lanes) -> None:
+        """Write an item for each lane."""
+        self._builder.store(lanes.value, self._pointer(at, len(lanes)), align=1)
+
+    def _pointer(self, at: Lanes | int, count: int) -> Any:
+        builder, data, size = self._builder, self._parts.data, self._parts.nitems
+        start = at.value if isinstance(at, Lanes) else size.type(at)
+        last = builder.sub(size, size.type(count))
+        short = builder.icmp_signed("<", last, size.type(0))
+        for outside in (short, builder.icmp_unsigned(">", start, last)):
+            with builder.if_then(outside, likely=False):
+                self._context.call_conv.return_user_exc(builder, IndexError)
+        vector = ir.VectorType(data.type.pointee, count)
+        return builder.bitcast(builder.gep(data, [start]), vector.as_pointer())
+
+
+def vector_code(function: Callable[..., Lanes | None]) -> Callable[..., Any]:
+    """Make a function of `Memory` and `Lanes` callable from kernels, with arrays and integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        operands = [
+            Lanes(builder, value) if kind == INT else Memory(context, builder, kind, value)
+            for kind, value in zip(signature.args, args, strict=True)
+        ]
+        result = function(*operands)
+        return ir.IntType(64)(0) if result is None else result.value
+
+    def typed(_: Any, *kinds: Any) -> Any:
+        return INT(*(kind if isinstance(kind, types.Array) else INT for kind in kinds)), emit
+
+    names = ["_", *inspect.signature(function).parameters]
+    parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
+    vars(typed)["__signature__"] = inspect.Signature(parameters)
+    return intrinsic(typed)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.chains import OnError, class_numbers, fitted, mapped, one_pass, stages, with_progress
-from pixelmill.dataset.sources.source import warn
 from pixelmill.image_files import Encode, Format, ImageWriter, root_of
 from pixelmill.inputs import PathLike, open_data, open_pipeline
 from pixelmill.outputs import staged, vacant
+from pixelmill.transforms.errors import warn
 from pixelmill.transforms.params import argument
 from pixelmill.writers import Writer, write_batches
 

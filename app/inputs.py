@@ -9,9 +9,9 @@ from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.chains import stages
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS
-from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.batch import Batch
 from pixelmill.dataset.stages.map import Map
+from pixelmill.transforms.errors import warn
 
 PathLike = str | os.PathLike[str]
 

@@ -8,10 +8,10 @@ from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.chains import decodes, stages
-from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.map import Map
 from pixelmill.inputs import PathLike, load, open_pipeline
 from pixelmill.outputs import vacant
+from pixelmill.transforms.errors import warn
 from pixelmill.transforms.explain import explain
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import ENCODED

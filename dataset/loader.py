@@ -14,7 +14,6 @@ from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.items import Maker, Outcome
 from pixelmill.dataset.iteration import EpochIterator, Item, Plan
 from pixelmill.dataset.rescue import identity
-from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.join import Concat
 from pixelmill.dataset.stages.map import build_maps
 from pixelmill.dataset.stages.order import Repeat, reshuffler
@@ -22,7 +21,7 @@ from pixelmill.transforms.batching.buffers import Buffers
 from pixelmill.transforms.batching.cores import usable_memory
 from pixelmill.transforms.batching.workers import Clock, Workers, worker_count
 from pixelmill.transforms.codecs.crop_index import CropIndex
-from pixelmill.transforms.errors import DataError, ParameterError, brief
+from pixelmill.transforms.errors import DataError, ParameterError, brief, warn
 from pixelmill.transforms.extras import require
 from pixelmill.transforms.params import Count, Probability, argument
 

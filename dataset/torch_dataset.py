@@ -9,7 +9,8 @@ from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.transforms.params import Count, argument
 
-_NO_WORKERS = 0
+# Who is making a pass, if not workers, whose marks are higher.
+_NOBODY, _MAIN = 0, 1
 
 
 class Passes:
@@ -40,9 +41,11 @@ class Passes:
         before: int = word.item()
         number, workers = divmod(before, 1 << 32)
         info = torch.utils.data.get_worker_info()
-        ours = _NO_WORKERS if info is None else (info.seed - info.id) % 0xFFFFFFFF + 1
-        if last == _mark(number) or (info and workers not in (_NO_WORKERS, ours)):
+        ours = _MAIN if info is None else (info.seed - info.id) % 0xFFFFFFFE + 2
+        if last == _mark(number) or (info and workers not in (_NOBODY, ours)):
             number += 1
+        elif workers != _NOBODY:
+            ours = workers  # a look from the main process does not end the workers' pass
         if number << 32 | ours != before:
             word[0] = number << 32 | ours
         asked[row] = _mark(number)

@@ -1,6 +1,8 @@
-"""The errors that pixelmill raises."""
+"""The errors that pixelmill raises, and its warnings."""
 
 import reprlib
+import sys
+import warnings
 from typing import Any
 
 
@@ -77,6 +79,16 @@ def suggest(word: Any, choices: Any) -> str:
     folded = {choice.lower(): choice for choice in choices}
     near = get_close_matches(str(word).lower(), folded, n=1)
     return f" Did you mean {folded[near[0]]!r}?" if near else ""
+
+
+def warn(text: str) -> None:
+    """Warn at the user's own line, however deep in a chain the cause was found."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
+        ("pixelmill.", "functools")
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)
 
 
 class UnstackableError(Exception):

@@ -8,11 +8,11 @@ from typing import Any
 from pixelmill.dataset.base import step
 from pixelmill.dataset.sources.classes import Classes, ClassNames, lookalikes, number_classes
 from pixelmill.dataset.sources.listing import Lister
-from pixelmill.dataset.sources.source import NUMBER, Index, Source, expand, file_columns, warn
+from pixelmill.dataset.sources.source import NUMBER, Index, Source, expand, file_columns
 from pixelmill.dataset.sources.splits import SPLITS
 from pixelmill.dataset.sources.text import composed
 from pixelmill.transforms.codecs import File
-from pixelmill.transforms.errors import ParameterError, brief, suggest
+from pixelmill.transforms.errors import ParameterError, brief, suggest, warn
 from pixelmill.transforms.params import PathText, Some
 from pixelmill.transforms.schema import Schema
 

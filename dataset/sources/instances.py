@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from pixelmill.dataset.sources.photo import Frame, Size, frame_of, look_at, turn_points
-from pixelmill.dataset.sources.source import Index, file_columns, warn
+from pixelmill.dataset.sources.source import Index, file_columns
 from pixelmill.dataset.sources.text import MalformedError
 from pixelmill.transforms.codecs.pixels import Array, upright
-from pixelmill.transforms.errors import DataError
+from pixelmill.transforms.errors import DataError, warn
 from pixelmill.transforms.spec import Spec
 
 FLAGS = Spec((None,), "bool")

@@ -9,7 +9,8 @@ from pixelmill.dataset.sources.classes import Classes, ClassNames, number_classe
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, Lister
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.dataset.sources.photo import fitted_mask, look_at
-from pixelmill.dataset.sources.source import Index, Source, expand, file_columns, warn
+from pixelmill.dataset.sources.source import Index, Source, expand, file_columns
+from pixelmill.transforms.errors import warn
 from pixelmill.transforms.params import PathText
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import ENCODED

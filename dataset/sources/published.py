@@ -16,13 +16,13 @@ import numpy as np
 from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.dataset.sources.source import NUMBER, expand, warn
+from pixelmill.dataset.sources.source import NUMBER, expand
 from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.text import read_bytes, read_lines
 from pixelmill.dataset.sources.unpickle import load_arrays, load_names
 from pixelmill.transforms.batching.collate import grain_of
 from pixelmill.transforms.codecs.pixels import Array
-from pixelmill.transforms.errors import DataError, ParameterError
+from pixelmill.transforms.errors import DataError, ParameterError, warn
 from pixelmill.transforms.params import PathText
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema

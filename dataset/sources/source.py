@@ -1,8 +1,6 @@
 """What the sources that read files share: an index, built on first use, and class names."""
 
 import os
-import sys
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -15,7 +13,7 @@ from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.transforms.batching.stacking import grain_for, stack
-from pixelmill.transforms.errors import DataError
+from pixelmill.transforms.errors import DataError, warn
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.spec import ENCODED, Spec
@@ -160,13 +158,3 @@ def file_columns(**others: Spec) -> dict[str, Spec]:
 def expand(path: str | os.PathLike[str]) -> str:
     """Return a path as typed, with `~` spelt out."""
     return os.path.expanduser(os.fspath(path))
-
-
-def warn(text: str) -> None:
-    """Warn at the user's own line, however deep in a chain the source was first used."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        ("pixelmill.", "functools")
-    ):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(text, stacklevel=level)

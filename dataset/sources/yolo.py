@@ -14,7 +14,7 @@ from pixelmill.dataset.sources.instances import Instances, bounds, instance_colu
 from pixelmill.dataset.sources.listing import Finder, Lister
 from pixelmill.dataset.sources.photo import frame_of
 from pixelmill.dataset.sources.shapes import MAX_MASK_PIXELS, empty_masks, fill_polygon
-from pixelmill.dataset.sources.source import Source, expand, warn
+from pixelmill.dataset.sources.source import Source, expand
 from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.text import (
     MalformedError,
@@ -25,7 +25,7 @@ from pixelmill.dataset.sources.text import (
     to_whole,
 )
 from pixelmill.dataset.sources.yolo_config import YoloConfig
-from pixelmill.transforms.errors import DataError
+from pixelmill.transforms.errors import DataError, warn
 from pixelmill.transforms.params import NonNegative, PathText, PositiveInt
 from pixelmill.transforms.schema import Schema
 

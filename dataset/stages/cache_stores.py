@@ -9,12 +9,11 @@ import numpy as np
 
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.cache_entries import Entry
 from pixelmill.dataset.stages.cache_format import pack, unpack
 from pixelmill.dataset.stages.cache_keys import Stamp, recipe
 from pixelmill.transforms.atomic import replacing
-from pixelmill.transforms.errors import ParameterError
+from pixelmill.transforms.errors import ParameterError, warn
 from pixelmill.transforms.sample import is_pillow
 
 # About what Python needs to hold one value, besides its content.

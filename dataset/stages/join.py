@@ -10,9 +10,8 @@ from typing import Any
 from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
-from pixelmill.dataset.sources.source import warn
 from pixelmill.dataset.stages.stage import Stage
-from pixelmill.transforms.errors import ParameterError, SpecError
+from pixelmill.transforms.errors import ParameterError, SpecError, warn
 from pixelmill.transforms.params import Some
 from pixelmill.transforms.roles import Roles
 from pixelmill.transforms.sample import Sample

@@ -5,8 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from pixelmill import transforms as T
-from pixelmill.dataset.sources.source import warn
-from pixelmill.transforms.errors import FormatError
+from pixelmill.transforms.errors import FormatError, warn
 from pixelmill.transforms.moves import PassOrder
 from pixelmill.transforms.pixels.levels import WAIVER
 

@@ -5,9 +5,8 @@ from typing import Any
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
-from pixelmill.dataset.sources.source import warn
 from pixelmill.serialization.importers.entry import Entry
-from pixelmill.transforms.errors import FormatError, brief
+from pixelmill.transforms.errors import FormatError, brief, warn
 
 Sampling = Callable[[Entry, ds.Dataset], ds.Dataset]
 

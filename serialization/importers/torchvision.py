@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any
 
 from pixelmill import transforms as T
-from pixelmill.dataset.sources.source import warn
 from pixelmill.serialization.importers import assembly, timm_transforms
 from pixelmill.serialization.importers.assembly import Ops
 from pixelmill.serialization.importers.entry import Entry
-from pixelmill.transforms.errors import FormatError, brief
+from pixelmill.transforms.errors import FormatError, brief, warn
 from pixelmill.transforms.ops.imported import DecodeIfNeeded
 
 _RESIZES = ("RandomResize", "RandomResizedCrop", "RandomShortestSize", "Resize", "ScaleJitter")

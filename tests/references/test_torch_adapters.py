@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from support import assert_same, noise
@@ -64,6 +66,13 @@ def test_a_pass_after_a_look_or_a_break_has_each_sample_once(workers):
     for _ in range(3):
         assert sorted(joined(loader, "n")) == list(range(16))
         next(iter(loader))
+
+
+def test_after_a_look_it_does_not_matter_which_worker_is_first():
+    adapted = ds.to_torch(DATA)
+    assert adapted[0]["image"].shape == (4, 4, 3)
+    loader = DataLoader(adapted, 2, num_workers=2, worker_init_fn=lambda n: time.sleep(0.5 - n / 2))
+    assert_same(joined(loader), joined(DATA.batch(2).at_epoch(1)))
 
 
 def test_torchs_own_shuffling_gets_fresh_draws():

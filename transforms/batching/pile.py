@@ -120,7 +120,8 @@ class Pile(View):
             paint(pixels, places[rows], out[rows])
 
         largest = max(source.shape[1] * source.shape[2] for source in sources)
-        share_groups(self._workers, "computing", compute, self.count, _GROUP_PIXELS // largest)
+        most = min(_GROUP_PIXELS // largest, kernels.GROUP)
+        share_groups(self._workers, "computing", compute, self.count, most)
         return out
 
 
@@ -140,11 +141,13 @@ def _resizer(sources: Sequence[Any], jobs: Sequence[tuple[int, ...] | None]) -> 
 def share_groups(
     workers: Workers, kind: str, work: Callable[[slice], None], count: int, most: int
 ) -> None:
-    """Run `work` on groups of at most `most` of `count` rows, small enough to occupy every thread.
+    """Run `work` on groups of at most `most` of `count` rows, for the threads to share.
 
+    Two batches at least are in the making, so there are groups for half the threads.
     The caller's time is on the clock already; that of its helpers is entered under `kind`.
     """
-    size = max(min(-(-2 * count // max(workers.count, 1)), most, kernels.GROUP), 1)
+    groups = min(max(-(-count // max(most, 1)), workers.count // 2), count)
+    edges = [count * number // groups for number in range(groups + 1)]
     caller = get_ident()
 
     def timed(rows: slice) -> None:
@@ -154,4 +157,4 @@ def share_groups(
         if get_ident() != caller:
             workers.clock.add(**{kind: perf_counter() - start})
 
-    workers.share(timed, [slice(at, min(at + size, count)) for at in range(0, count, size)])
+    workers.share(timed, list(map(slice, edges, edges[1:])))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 # A kernel takes several arrays as a tuple, whose length is part of its type.
-GROUP = 8
+GROUP = 16
 
 # A child forked while another thread imports numba or compiles would hang on numba's locks.
 LOCK = threading.RLock()

@@ -3,11 +3,15 @@
 Offsets and flags may be arrays, with an entry for each image of a batch; sizes may not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pixelmill.transforms.params import Parsed, convert, describe
+import numpy as np
+
+from pixelmill.transforms.errors import ParameterError, brief
+from pixelmill.transforms.params import Parsed, argument, convert, describe
 
 
 def _by_name(choices: Any) -> Parsed:
@@ -67,7 +71,7 @@ class Warp(NamedTuple):
     matrix: Any
     height: int
     width: int
-    interpolation: Interpolation = "nearest"
+    interpolation: WarpInterpolation = "nearest"
     fill: float | Sequence[float] = 0
     padding_mode: BorderMode = "constant"
     arithmetic: Arithmetic = "pillow"
@@ -80,13 +84,33 @@ class Displace(NamedTuple):
     """
 
     offsets: Any
-    interpolation: Interpolation = "bilinear"
+    interpolation: WarpInterpolation = "bilinear"
     fill: float | Sequence[float] = 0
     padding_mode: BorderMode = "constant"
     arithmetic: Literal[Arithmetic, "torch"] = "torch"
 
 
 Move = Window | Scale | Flip | Warp | Displace
+
+
+def checked(caller: str, moves: Any) -> list[Move]:
+    """Return the moves of a user's op in plain form, or raise a `ParameterError` that names it."""
+    listed = list(moves) if isinstance(moves, Iterable) else [moves]
+    if not all(isinstance(move, Move) for move in listed):
+        raise ParameterError(
+            f"{caller}: moves must return a list of Window, Scale, Flip, Warp or Displace; "
+            f"got {brief(moves)}"
+        )
+    return [move._make(map(partial(_field, caller, move), move._fields)) for move in listed]
+
+
+def _field(caller: str, move: Move, name: str) -> Any:
+    value, hint = getattr(move, name), type(move).__annotations__[name]
+    if hint is Any:
+        if name in ("matrix", "offsets") or np.ndim(value):
+            return value
+        hint = int if isinstance(move, Window) else bool | Literal[0, 1]
+    return argument(caller, f"{type(move).__name__}.{name}", value, hint)
 
 
 def size_after(moves: Sequence[Move], height: int, width: int) -> tuple[int, int]:

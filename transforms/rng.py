@@ -4,6 +4,7 @@ A key is one integer, or a uint64 array with one for each sample of a batch.
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -95,7 +96,10 @@ class Rng:
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Shape = None) -> Any:
         """Draw from [low, high)."""
-        return low + (high - low) * self.random(size)
+        span = high - low
+        if type(span) is np.ndarray and size is None and not self._is_plural:
+            size = span.shape
+        return low + span * self.random(size)
 
     def integers(self, low: int, high: int | None = None, size: Shape = None) -> Any:
         """Draw a whole number from [low, high), or from [0, low)."""
@@ -106,17 +110,19 @@ class Rng:
         offset = self.random(size) * (high - low)
         return low + (offset.astype(np.int64) if type(offset) is np.ndarray else int(offset))
 
-    def choice(self, options: Any, p: Sequence[float] | None = None) -> Any:
+    def choice(self, options: Any, *, p: Sequence[float] | None = None) -> Any:
         """Draw one of `options`, or a number below it, with chances in proportion to `p`."""
-        options = range(options) if isinstance(options, int) else options
+        options = range(options) if isinstance(options, int | np.integer) else options
         if p is None:
             return options[self.integers(len(options))]
+        if len(p) != len(options):
+            raise ValueError(f"choice: there are {len(options)} options, but {len(p)} chances")
         edges = np.cumsum(p)
         return options[int(np.searchsorted(edges, self.random() * edges[-1], side="right"))]
 
     def permutation(self, count: int) -> NDArray[np.int64]:
         """Draw an order of the numbers below `count`."""
-        shift = count.bit_length()
+        shift = operator.index(count).bit_length()
         if count <= _FEW:  # the same order, without the cost of making arrays
             return np.array(sorted(range(count), key=lambda _: self.bits() >> shift), np.int64)
         # Each number rides in the low bits of its hash: sorting values is far faster than argsort.
@@ -131,6 +137,8 @@ class Rng:
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Shape = None) -> Any:
         """Draw from a normal distribution."""
+        if size is None and type(loc + scale) is np.ndarray:
+            size = (loc + scale).shape
         if size is not None:
             return loc + scale * self.standard_normal(size).astype(np.float64)
         square = 0.0
@@ -148,6 +156,8 @@ class Rng:
 
     def dirichlet(self, alpha: Sequence[float]) -> list[float]:
         """Draw shares that sum to one."""
+        if min(alpha) <= 0:
+            raise ValueError(f"the parameters of the distribution must be above 0; got {alpha}")
         logs = [self._log_gamma(shape) for shape in alpha]
         weights = [portable.exp(max(value - max(logs), -800)) for value in logs]
         return [weight / math.fsum(weights) for weight in weights]

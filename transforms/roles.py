@@ -112,6 +112,12 @@ class Roles:
     def _boxes(self) -> list[str]:
         return self.named(self.of, "boxes")
 
+    def fill_of(self, name: str) -> float | None:
+        """Return what a mask is padded with, or None for the masks of instances."""
+        if self.of[name] != "mask":
+            return None
+        return 0 if name == "pixel_mask" else self.mask_fill  # which marks what is not padding
+
     def named(self, columns: Collection[str], *roles: str) -> list[str]:
         """Return those of `columns` that have one of `roles`."""
         return [name for name in columns if self.of.get(name) in roles]

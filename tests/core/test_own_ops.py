@@ -180,3 +180,37 @@ def test_an_op_that_holds_an_array_can_be_explained():
         by: np.ndarray
 
     assert "Shift(by=array([1, 2]))" in T.Pipeline([Shift(np.array([1, 2]))]).explain()
+
+
+def moving(make):
+    class Mine(T.GeometricOp):
+        def moves(self, height, width, rng):
+            return make()
+
+    return Mine()
+
+
+def test_moves_may_be_yielded_and_hold_numpy_numbers():
+    def moves():
+        yield T.Window(np.uint8(200), np.int64(1), np.uint8(100), np.uint8(3))
+        yield T.Flip(np.True_)
+
+    image = noise(300, 6, 3)
+    assert_same(moving(moves)(image), image[200:, 3:0:-1])
+
+
+@pytest.mark.parametrize(
+    ("moves", "message"),
+    [
+        (None, "moves must return a list"),
+        (T.Window(0, 0, 2, 2), "moves must return a list"),
+        ([T.Window(0.5, 0, 2, 2)], "Window.top must be a whole number; got 0.5"),
+        ([T.Window(0, 0, 9, 9, 0, "mirror")], "Window.padding_mode must be one of"),
+        ([T.Scale(2, 2, "linear")], "Scale.interpolation must be one of"),
+        ([T.Scale(2, 2, arithmetic="cv2")], "Scale.arithmetic must be one of"),
+        ([T.Warp(np.eye(3), 2, 2, "lanczos")], "Warp.interpolation must be one of"),
+    ],
+)
+def test_mistaken_moves_are_named(moves, message):
+    with pytest.raises(T.ParameterError, match=f"Mine: {message}"):
+        moving(lambda: moves)(noise(8, 6, 3))

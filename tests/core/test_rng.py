@@ -61,3 +61,17 @@ def test_distributions_match_numpy(method, arguments):
 def test_a_permutation_sorts_the_stream(count):
     expected = np.argsort(Rng(9).bits(count))
     np.testing.assert_array_equal(Rng(9).permutation(count), expected, strict=True)
+
+
+@pytest.mark.parametrize("method", ["uniform", "normal"])
+def test_array_parameters_get_a_draw_each(method):
+    assert len(set(getattr(Rng(0), method)(np.zeros(5), 1.0))) == 5
+
+
+def test_numpy_counts_work_and_mismatched_chances_do_not():
+    assert Rng(0).choice(np.int64(9)) == Rng(0).choice(9)
+    assert sorted(Rng(0).permutation(np.int64(20))) == list(range(20))
+    with pytest.raises(ValueError, match="3 options, but 2 chances"):
+        Rng(0).choice(3, p=[0.5, 0.5])
+    with pytest.raises(ValueError, match="above 0"):
+        Rng(0).beta(0, 0)

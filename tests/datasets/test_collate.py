@@ -62,3 +62,11 @@ def test_pad(workers):
 def test_mistakes(make, words):
     with pytest.raises(T.PixelmillError, match=words):
         make()
+
+
+@pytest.mark.parametrize("fill", [1, 255])
+def test_later_padding_is_never_marked_as_pixels(fill):
+    data = ds.Arrays(image=[noise(2, 3, 3)], mask=[np.zeros((2, 3), "u1")])
+    batch = data.batch(1, collate="pad").map(T.Pipeline([T.Pad(1)], mask_fill=fill))[0]
+    assert_same(batch["pixel_mask"][0], np.pad(np.ones((2, 3), bool), 1))
+    assert_same(batch["mask"][0], np.pad(np.zeros((2, 3), "u1"), 1, constant_values=fill))

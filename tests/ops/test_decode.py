@@ -255,3 +255,8 @@ def test_exif_tiff_turns_what_pillow_turns(format):
     exif[0x0112] = 6
     data = encode(picture(20, 30), format, exif=exif)
     assert_same(T.Decode(exif="tiff")(data), pillow_rgb(data))
+
+
+def test_an_open_file_is_refused_with_the_cure():
+    with pytest.raises(T.SpecError, match=r"Decode: .*not an open file\. Pass its read"):
+        T.Decode()(io.BytesIO(JPEG))

@@ -8,12 +8,12 @@ from support import MEAN, STD, assert_same, noise
 from pixelmill import transforms as T
 
 
-class Given(T.GeometricOp):
-    def __init__(self, *moves):
-        vars(self)["given"] = moves
+def given(*moves):
+    class Given(T.GeometricOp):
+        def moves(self, height, width, rng):
+            return moves
 
-    def moves(self, height, width, rng):
-        return self.given
+    return Given()
 
 
 @pytest.mark.parametrize("name", ["nearest", "bilinear", "bicubic"])
@@ -31,7 +31,7 @@ def test_warps_equal_pillow(name, channels, dtype):
         for op, expected in [
             (T.Rotate(*args, fill), pil.rotate(*args, fillcolor=fill)),
             (
-                Given(T.Warp(matrix, 25, 30, name, fill)),
+                given(T.Warp(matrix, 25, 30, name, fill)),
                 pil.transform((30, 25), method, matrix.ravel(), resample, fillcolor=fill),
             ),
         ]:
@@ -57,7 +57,7 @@ def test_padding_modes_are_numpys(mode):
 def test_each_image_of_a_batch_may_have_its_own_matrix():
     images, matrices = noise(2, 4, 4, 3), np.array([np.eye(3), np.eye(3)[[1, 0, 2]]])
     expected = np.stack([images[0], images[1].swapaxes(0, 1)])
-    assert_same(Given(T.Warp(matrices, 4, 4))(images), expected)
+    assert_same(given(T.Warp(matrices, 4, 4))(images), expected)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_each_image_of_a_batch_may_have_its_own_matrix():
 )
 def test_malformed_moves_are_refused(move):
     with pytest.raises(T.SpecError, match=type(move).__name__):
-        Given(move)(noise(4, 4))
+        given(move)(noise(4, 4))
 
 
 def test_the_across_order_resamples_rows_first():
@@ -105,7 +105,7 @@ def test_windows_anywhere_are_filled():
     image = noise(4, 5, 2)
     padded = np.pad(image, ((9, 9), (9, 9), (0, 0)), constant_values=7)
     for y, x in np.ndindex(16, 16):
-        assert_same(Given(T.Window(y - 9, x - 9, 6, 3, 7))(image), padded[y : y + 6, x : x + 3])
+        assert_same(given(T.Window(y - 9, x - 9, 6, 3, 7))(image), padded[y : y + 6, x : x + 3])
 
 
 def test_shifts_of_whole_pixels_equal_slicing():

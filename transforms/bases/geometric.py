@@ -10,7 +10,7 @@ import numpy as np
 
 from pixelmill.transforms.batching.pile import Pile
 from pixelmill.transforms.errors import SpecError
-from pixelmill.transforms.moves import Displace, Flip, Move, size_after
+from pixelmill.transforms.moves import Displace, Flip, Move, checked, size_after
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import NO_DRAWS, Rng, derive
 from pixelmill.transforms.roles import MAX_PIXELS
@@ -47,14 +47,14 @@ class GeometricOp(Operation):
         """Return what is known of the output's height and width without a draw."""
         if height is None or width is None or self.is_random:
             return None, None
-        return size_after(self.moves(height, width, NO_DRAWS), height, width)
+        return size_after(self._moves(height, width, NO_DRAWS), height, width)
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = spec.as_image()
         fill_values(getattr(self, "fill", None) or 0, spec.dtype or float, spec.channels)
         height, width = self.output_size(spec.height, spec.width)
         if spec.height and spec.width and not self.is_random:
-            self.moves(spec.height, spec.width, NO_DRAWS)  # it may refuse this size
+            self._moves(spec.height, spec.width, NO_DRAWS)  # it may refuse this size
         return spec.replace(height=height, width=width)
 
     def __call__(
@@ -66,12 +66,20 @@ class GeometricOp(Operation):
             rng = Rng(derive(call_key(seed, self.name), 0))
             view, (height, width, _) = View.of(x, "HWC", owned=False), x.shape
             with suppress(SpecError):  # the long way says more
-                _move_images([view], self.moves(height, width, rng), height, width, MAX_PIXELS)
+                _move_images([view], self._moves(height, width, rng), height, width, MAX_PIXELS)
                 return view.array()
         result = super().__call__(x, *more, seed=seed, **columns)
         if plain and self._vectorized:
             self._accepted.add((x.dtype, x.shape[2]))
         return result
+
+    def _moves(self, height: int, width: int, rng: Rng) -> Sequence[Move]:
+        moves = self.moves(height, width, rng)
+        return moves if self._is_ours else checked(self.name, moves)
+
+    @cached_property
+    def _is_ours(self) -> bool:
+        return self.moves.__module__.startswith("pixelmill.")
 
     @cached_property
     def _accepted(self) -> set[Any]:
@@ -96,7 +104,7 @@ class GeometricOp(Operation):
             self._move_piles(sample, rng)
             return
         views, height, width = annotations.frame(sample)
-        self._move(sample, views, Moved(self.name, self.moves(height, width, rng), height, width))
+        self._move(sample, views, Moved(self.name, self._moves(height, width, rng), height, width))
 
     def _moves_apart(self, sample: Sample, rng: Rng) -> bool:
         """Say whether the images of a stacked batch each need a call of `moves`."""
@@ -111,7 +119,7 @@ class GeometricOp(Operation):
         limit = sample.roles.max_pixels
         for own, *parts in zip(rngs, *(pile.parts for pile in piles.values()), strict=False):
             height, width = parts[0].height, parts[0].width
-            _move_images(parts, self.moves(height, width, own), height, width, limit)
+            _move_images(parts, self._moves(height, width, own), height, width, limit)
         for pile in piles.values():
             pile.measure()
         sample.columns.update(piles)

@@ -55,7 +55,7 @@ class RandomChoice(ChoiceOp):
         super().validate()
 
     def _choose(self, rng: Rng) -> Iterable[int]:
-        return [rng.choice(len(self.transforms), self.p)]
+        return [rng.choice(len(self.transforms), p=self.p)]
 
     def _outcomes(self) -> Iterable[Iterable[int]]:
         return [[number] for number in range(len(self.transforms))]

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY
 from functools import cached_property
+from io import IOBase
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -119,6 +120,8 @@ class Decode(Operation):
                     source.index = sample.crop_index, hash(((sample.path, sample.index), name))
                 sample.columns[name] = View(source)
                 continue
+            if isinstance(value, IOBase):
+                raise SpecError("takes bytes or a pathlib.Path, not an open file. Pass its read().")
             if isinstance(value, str):
                 self.infer(spec_of(value))
             view = sample.view(name)

@@ -124,7 +124,7 @@ class TimmRandAugment(Policy):
         settings, steps = self._settings, []
         weights = dict(_SETS[settings.t])
         for _ in range(int(settings.n)):
-            kind = rng.choice(list(weights), list(weights.values()) if self._weighted else None)
+            kind = rng.choice(list(weights), p=list(weights.values()) if self._weighted else None)
             if self._weighted:
                 del weights[kind]
             if rng.random() < settings.p:

@@ -1,18 +1,17 @@
 """The shapes that annotations must have, and what is known of them after an op."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from pixelmill.transforms.errors import SpecError
+from pixelmill.transforms.errors import SpecError, warn
 from pixelmill.transforms.roles import CORNERS, PER_INSTANCE, SPATIAL, Roles
 from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Layout, Shape, Spec
 
 # For each role: the numbers of axes it may have, the size of its last, and the words for that.
 _FORMS = {
-    "boxes": ((2,), 4, "(N, 4)"),
+    "boxes": ((2,), 4, "(N, 4), with classes or scores in columns of their own"),
     "keypoints": ((3,), 3, "(N, K, 3), as x, y and visibility"),
     "masks": ((3,), None, "(N, H, W)"),
     "mask": ((2, 3, 4), None, "(H, W)"),
@@ -85,10 +84,9 @@ def moved(schema: Schema, before: Spec, after: Spec) -> Schema:
     """Return the schema once the annotations have followed an image from `before` to `after`."""
     roles, columns = schema.roles, {}
     if "bboxes" in schema.columns and "bboxes" not in roles.of:  # Albumentations' name for them
-        warnings.warn(
+        warn(
             "the column 'bboxes' has no role, so it does not move with the image. Call it "
-            "'boxes', or declare it with Pipeline(ops, roles={'bboxes': 'boxes'}).",
-            stacklevel=1,
+            "'boxes', or declare it with Pipeline(ops, roles={'bboxes': 'boxes'})."
         )
     frames = len(before.shape or ()) - len(before.layout or "")
     for name in roles.named(schema.columns, *SPATIAL):
@@ -100,7 +98,7 @@ def moved(schema: Schema, before: Spec, after: Spec) -> Schema:
         else:
             mask = _mask(schema, name, frames)
             check_size(name, (mask.height, mask.width), (before.height, before.width))
-            check_mask_fill(name, roles.mask_fill if role == "mask" else 0, mask.dtype)
+            check_mask_fill(name, roles.fill_of(name) or 0, mask.dtype)
             mask = mask.replace(height=after.height, width=after.width, range=None)
             # Of a mask in a list or a file, not even the number of axes is known.
             columns[name] = spec if spec.shape is None and role == "mask" else mask

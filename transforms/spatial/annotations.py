@@ -43,7 +43,7 @@ def follow(sample: Sample, step: Moved, frames: int) -> None:
         if view is None:
             columns[name] = np.zeros((0, *step.size_after), columns[name].dtype)
             continue
-        fill = roles.mask_fill if roles.of[name] == "mask" else None
+        fill = roles.fill_of(name)
         annotation_specs.check_mask_fill(name, fill or 0, view.dtype)
         for move in step.moves:
             # An op that is mapped over a mask alone has its `fill` for that mask.

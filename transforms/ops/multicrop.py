@@ -19,10 +19,13 @@ from pixelmill.transforms.schema import Schema
 from pixelmill.transforms.spec import Spec
 from pixelmill.transforms.view import View, fill_values
 
+# Moves of the whole image, and the windows, all of one size, that are then taken from it.
+Cut = tuple[Sequence[Move], Sequence[Window]]
+
 
 class _Cutting(Operation):
-    def _pieces(self, height: int, width: int) -> Sequence[Sequence[Move]]:
-        """Return the moves that make each piece, or raise `SpecError` for this size."""
+    def _cuts(self, height: int, width: int) -> Sequence[Cut]:
+        """Return the ways in which to cut the pieces, or raise `SpecError` for this size."""
         raise NotImplementedError
 
     def _shape(self, height: int | None, width: int | None) -> tuple[int, geometric.Size]:
@@ -36,7 +39,7 @@ class _Cutting(Operation):
     def output_spec(self, spec: Spec) -> Spec:
         spec = spec.as_image()
         if spec.height and spec.width:
-            self._pieces(spec.height, spec.width)  # it may refuse this size
+            self._cuts(spec.height, spec.width)  # it may refuse this size
         count, (height, width) = self._shape(spec.height, spec.width)
         piece = spec.replace(height=height, width=width)
         return piece.replace(shape=(count, *(piece.shape or ())))
@@ -49,18 +52,21 @@ class _Cutting(Operation):
         _refuse_annotations(sample.roles, sample.columns)
         for name in sample.subjects():
             view = sample.view(name)
-            pieces = self._pieces(view.height, view.width)
-            out = None
-            for number, moves in enumerate(pieces):
-                piece = view.fork()
+            cuts = self._cuts(view.height, view.width)
+            count, first = sum(len(windows) for _, windows in cuts), cuts[0][1][0]
+            shape = (count, view.count, first.height, first.width, view.channels)
+            sample.roles.check_growth(shape, math.prod(view.shape))
+            out = np.empty(shape, view.dtype)
+            pieces = iter(out)
+            for moves, windows in cuts:
+                whole = view.fork()
                 for move in moves:
-                    piece.move(move)
-                if out is None:
-                    sample.roles.check_growth((len(pieces), *piece.shape), math.prod(view.shape))
-                    out = np.empty((len(pieces), *piece.shape), piece.dtype)
-                piece.write(out[number])
-            assert out is not None
-            sample.columns[name] = View.of(out, view.layout, owned=True)
+                    whole.move(move)
+                pixels = whole.pixels()
+                for top, left, height, width, *_ in windows:
+                    next(pieces)[...] = pixels[:, top : top + height, left : left + width]
+            frames = (count, *view.frames)
+            sample.columns[name] = View(out.reshape(-1, *shape[2:]), view.layout, frames)
 
 
 def _refuse_annotations(roles: Roles, columns: Collection[str]) -> None:
@@ -81,8 +87,8 @@ class FiveCrop(_Cutting):
     def _shape(self, height: int | None, width: int | None) -> tuple[int, geometric.Size]:
         return 5, height_and_width(self.size)
 
-    def _pieces(self, height: int, width: int) -> Sequence[Sequence[Move]]:
-        return [[window] for window in _five(self.size, height, width)]
+    def _cuts(self, height: int, width: int) -> Sequence[Cut]:
+        return [([], _five(self.size, height, width))]
 
 
 @register("TenCrop")
@@ -98,9 +104,9 @@ class TenCrop(_Cutting):
     def _shape(self, height: int | None, width: int | None) -> tuple[int, geometric.Size]:
         return 10, height_and_width(self.size)
 
-    def _pieces(self, height: int, width: int) -> Sequence[Sequence[Move]]:
-        flips = Flip(), Flip(not self.vertical_flip, self.vertical_flip)
-        return [[flip, window] for flip in flips for window in _five(self.size, height, width)]
+    def _cuts(self, height: int, width: int) -> Sequence[Cut]:
+        five = _five(self.size, height, width)
+        return [([], five), ([Flip(not self.vertical_flip, self.vertical_flip)], five)]
 
 
 def _five(size: int | Sequence[int], height: int, width: int) -> list[Window]:
@@ -136,10 +142,11 @@ class SlicePatches(_Cutting):
         rows = height and self._side(height, self.num_height)
         return self.num_height * self.num_width, (rows, width and self._side(width, self.num_width))
 
-    def _pieces(self, height: int, width: int) -> Sequence[Sequence[Move]]:
+    def _cuts(self, height: int, width: int) -> Sequence[Cut]:
         rows, columns = self._side(height, self.num_height), self._side(width, self.num_width)
         grid = np.ndindex(self.num_height, self.num_width)
-        return [[Window(y * rows, x * columns, rows, columns, self.fill)] for y, x in grid]
+        whole = Window(0, 0, rows * self.num_height, columns * self.num_width, self.fill)
+        return [([whole], [Window(y * rows, x * columns, rows, columns) for y, x in grid])]
 
     def _side(self, length: int, count: int) -> int:
         if count > length:

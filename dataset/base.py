@@ -322,4 +322,4 @@ def _flat(arguments: tuple[Any, ...]) -> Any:
 @dataclass_transform(frozen_default=True, eq_default=False)
 def step(name: str) -> Callable[[type[D]], type[D]]:
     """Decorate a source or stage: make it a frozen dataclass that is saved as `name`."""
-    return lambda cls: define(cls, name, eq=False, repr=False)
+    return lambda cls: define(cls, name, plain=False)

@@ -125,8 +125,11 @@ class Config:
         raise FormatError(f"a {self.name} cannot be saved as a parameter")
 
 
-def define(cls: type[C], name: str, **options: bool) -> type[C]:
-    """Make `cls` a frozen dataclass, and enter it in its kind's registry under `name`."""
+def define(cls: type[C], name: str, *, plain: bool = True) -> type[C]:
+    """Make `cls` a frozen dataclass, and enter it in its kind's registry under `name`.
+
+    A `plain` one is compared and shown by its fields.
+    """
     holder = cls._registry.get(name, cls)
     # Running a notebook cell again defines the same class anew, which is no clash.
     if (holder.__module__, holder.__qualname__) != (cls.__module__, cls.__qualname__):
@@ -137,10 +140,32 @@ def define(cls: type[C], name: str, **options: bool) -> type[C]:
     if "name" in inspect.get_annotations(cls):
         raise ParameterError(f"{name}: a field cannot be called 'name'")
     if "__dataclass_fields__" not in cls.__dict__:
-        cls = dataclasses.dataclass(frozen=True, **options)(cls)
+        # Having these three generated for each class would be a sixth of the time of an import.
+        shared = {"__eq__": _equal, "__hash__": _hash, "__repr__": _show} if plain else {}
+        for key, method in shared.items():
+            setattr(cls, key, vars(cls).get(key) or method)
+        cls = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
     cls.name = name
     cls._registry[name] = cls
     return cls
+
+
+def _compared(config: Config) -> tuple[Any, ...]:
+    return tuple(getattr(config, one.name) for one in dataclasses.fields(config) if one.compare)
+
+
+def _equal(config: Config, other: Any) -> Any:
+    return _compared(config) == _compared(other) if type(other) is type(config) else NotImplemented
+
+
+def _hash(config: Config) -> int:
+    return hash(_compared(config))
+
+
+def _show(config: Config) -> str:
+    names = [field.name for field in dataclasses.fields(config) if field.repr]
+    shown = ", ".join(f"{name}={getattr(config, name)!r}" for name in names)
+    return f"{type(config).__qualname__}({shown})"
 
 
 def write_node(config: Config, kind: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """What the importers share: making a pipeline of the ops that they translated."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 from pixelmill import transforms as T
@@ -70,4 +69,6 @@ def decode(channels: int, *, exif: bool, background: int | None = None) -> T.Dec
 
 def pillow_pass_order() -> PassOrder:
     """Return the order of the installed Pillow, since the source library resizes through that."""
-    return "auto" if int(version("pillow").partition(".")[0]) >= 13 else "across"
+    from PIL import __version__ as version
+
+    return "auto" if int(version.partition(".")[0]) >= 13 else "across"

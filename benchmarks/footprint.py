@@ -1,9 +1,11 @@
 """Measure start-up time, and memory over 20 epochs of the training job: `footprint.py FOLDER`."""
 
+import os
 import resource
 import statistics
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import jobs
@@ -27,7 +29,9 @@ def resident_megabytes():
 
 def main(folder):
     command = [sys.executable, "-c", START_UP, ds.ImageFolder(folder)[0]["path"]]
-    runs = [subprocess.check_output(command).split() for _ in range(8)][1:]
+    with tempfile.TemporaryDirectory() as bytecode:  # as an installed package has
+        settings = os.environ | {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        runs = [subprocess.check_output(command, env=settings).split() for _ in range(12)][1:]
     imports, firsts = (statistics.median(map(float, times)) for times in zip(*runs, strict=True))
     print(f"import {imports:.2f} s; first image, with the kernels cached, {firsts:.2f} s more")
 

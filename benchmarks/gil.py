@@ -1,7 +1,8 @@
 """Measure how long each job holds the GIL for an image: `gil.py FOLDER [JOB ...]`.
 
 py-spy samples one worker's process a thousand times a second, and keeps the samples in which some
-thread holds the GIL. It needs the right to trace a process, which on most systems means root.
+thread holds the GIL. Install it beside this Python. It needs the right to trace a process, which on
+most systems means root.
 """
 
 import os
@@ -19,7 +20,6 @@ SECONDS, RATE = 8, 1000
 
 
 def measure(job, folder, scratch):
-
     epoch = jobs.pixelmill(job, folder, workers=1)
     epoch()
     record = Path(scratch, "samples.txt")

@@ -99,13 +99,13 @@ def _affine(op: "Saved") -> T.Operation:
 
 def _random_affine(op: "Saved") -> T.Operation:
     shares = list(op["translate"])
-    rules = _warping(op)
-    if op.is_pillow:  # there the first two are the greatest shifts along x and y
-        shares, rules["matrix"] = [abs(share) for share in shares[:2]], "turned-axes"
-    elif len(shares) == 2:  # a range along x alone
+    degrees, rules = op["degrees"], {"scale": op["scale"], "shear": op["shear"], **_warping(op)}
+    if op.is_pillow:  # there the first two shares are the greatest shifts along x and y
+        op.ignore("fill_value")  # MindSpore passes it on only to Pillow 5 to 9
+        return T.RandomAffine(degrees, [abs(n) for n in shares[:2]], matrix="turned-axes", **rules)
+    if len(shares) == 2:  # a range along x alone
         shares += [0, 0]
-    amounts = op["degrees"], shares, op["scale"], op["shear"]
-    return op.filled(T.RandomAffine(*amounts, round_translation=op.is_pillow, **rules))
+    return op.filled(T.RandomAffine(degrees, shares, round_translation=False, **rules))
 
 
 def _perspective(op: "Saved") -> T.Operation:

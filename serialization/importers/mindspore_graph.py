@@ -45,8 +45,7 @@ def _map(node: Entry, data: ds.Dataset) -> ds.Dataset:
     before = list(data.spec)
     inputs = node["input_columns"] or before[:1]
     outputs = node["output_columns"] or inputs
-    spec = data.spec.get(inputs[0])
-    chain = Chain(inputs, has_colour=bool(spec and spec.layout and spec.channels == 3))
+    chain = Chain(inputs, data.spec.get(inputs[0]))
     ops = chain.pipeline(node["operations"], _inside(node, "operations"))
     # An object that is cropped away must leave every column, or its label would pass to another.
     riders = data._schema.roles.named(before, "instance") if chain.has_boxes else []
@@ -102,7 +101,12 @@ def _take(node: Entry, data: ds.Dataset) -> ds.Dataset:
 
 
 def _rename(node: Entry, data: ds.Dataset) -> ds.Dataset:
-    return data.rename(dict(zip(node["input_columns"], node["output_columns"], strict=True)))
+    names = dict(zip(node["input_columns"], node["output_columns"], strict=True))
+    renamed = data.rename(names)
+    # Names mean nothing to MindSpore: an image that it calls "mask" is still resampled as one.
+    images = [names[old] for old in data._schema.roles.named(names, "image")]
+    roles: Any = {name: "image" for name in images if name in renamed._schema.roles.spatial}
+    return renamed.map(T.Pipeline([], roles=roles)) if roles else renamed
 
 
 def _concat(node: Entry, data: ds.Dataset, *others: ds.Dataset) -> ds.Dataset:

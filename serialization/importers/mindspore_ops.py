@@ -24,6 +24,7 @@ _NEED_PILLOW = 1
 # Python ops that say they need Pillow, though they take arrays too.
 _ON_ARRAYS = ("Compose", "RandomApply", "RandomChoice", "RandomOrder", "UniformAugment")
 _ON_ARRAYS_ONLY = ("HsvToRgb", "MixUp", "RandomErasing", "RgbToHsv", "ToNumpy")
+_HWC_ONLY = (*mindspore_geometry.OPS, "Erase", "GaussianBlur")
 _LOST = {
     "DecodeVideo": "videos cannot be decoded",
     "LinearTransformation": "the file does not hold its matrix; add T.LinearTransformation by hand",
@@ -36,9 +37,10 @@ _FUNCTION = "this is a Python function, of which only the name is saved. Write i
 class Chain:
     """Translates one map's operations, and keeps track of the image that passes through them."""
 
-    def __init__(self, columns: Sequence[str] = (), *, has_colour: bool = False) -> None:
+    def __init__(self, columns: Sequence[str] = (), spec: T.Spec | None = None) -> None:
         self.columns = columns
-        self.has_colour = has_colour  # False if it may be grey
+        self.has_colour = bool(spec and spec.layout and spec.channels == 3)  # or it may be grey
+        self.is_chw = bool(spec and spec.layout == "CHW")
         self.is_pillow = False
         self.has_boxes = False
         self.pieces = 0  # how many images, which MindSpore keeps apart, are stacked
@@ -67,6 +69,11 @@ class Chain:
         if saved.name in _LOST:
             raise saved.error(f"this op cannot be carried over: {_LOST[saved.name]}")
         translation = saved.look_up(_OPS)
+        if self.is_chw and saved.name in _HWC_ONLY:
+            raise saved.error(
+                "it gets a CHW image, whose channels MindSpore takes for rows, and that cannot be "
+                "carried over. Put it before ToTensor or HWC2CHW."
+            )
         with saved.translating():
             saved.read_common()
             made = translation(saved)
@@ -74,6 +81,7 @@ class Chain:
                 saved.ignore(*_NOISE)
         self.has_boxes |= saved.name.endswith("WithBBox") or saved.name == "BoundingBoxAugment"
         self.has_colour &= saved.name not in ("ConvertColor", "Grayscale")
+        self.is_chw |= saved.name in ("HwcToChw", "ToTensor")
         return [made] if isinstance(made, T.Operation) else list(made)
 
 

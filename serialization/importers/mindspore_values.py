@@ -45,6 +45,14 @@ def _cutoff(op: "Saved") -> Any:
     return op["cutoff"] if op.is_pillow else op["cutoff"] // 1  # the native op drops the fraction
 
 
+def _color_adjust(op: "Saved") -> T.Operation:
+    factors, hue = (op["brightness"], op["contrast"], op["saturation"]), op["hue"]
+    if op.is_pillow and not np.any(hue):
+        # It goes to HSV and back even so, which moves bytes. A turn under one step does the same.
+        hue = (0, 1e-6)
+    return T.ColorJitter(*factors, hue, arithmetic=op.arithmetic)
+
+
 def _gaussian_blur(op: "Saved") -> T.Operation:
     sizes, sigmas = op["kernel_size"], op["sigma"]
     across = sigmas[0] or 0.15 * sizes[0] + 0.35
@@ -141,9 +149,7 @@ OPS: dict[str, "Translation"] = {
         op["prob"], cutoff=_cutoff(op), ignore=op["ignore"]
     ),
     "RandomColor": lambda op: T.RandomColor(op["degrees"], arithmetic=op.arithmetic),
-    "RandomColorAdjust": lambda op: T.ColorJitter(
-        op["brightness"], op["contrast"], op["saturation"], op["hue"], arithmetic=op.arithmetic
-    ),
+    "RandomColorAdjust": _color_adjust,
     "RandomEqualize": lambda op: T.RandomEqualize(op["prob"], arithmetic=op.arithmetic),
     "RandomErasing": _random_erasing,
     "RandomGrayscale": lambda op: T.RandomGrayscale(op["prob"]),

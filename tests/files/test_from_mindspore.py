@@ -48,6 +48,27 @@ def test_native_quirks_are_kept():
     assert from_mindspore([native("ToTensor", output_type="float32")])(floats) == pytest.approx(0.2)
 
 
+def test_pillows_colour_jitter_goes_through_hsv_without_a_hue():
+    neutral = dict.fromkeys(("brightness", "contrast", "saturation"), (1, 1))
+    jitter = from_mindspore([python("RandomColorAdjust", hue=[0, 0], **neutral)])
+    assert_same(jitter(IMAGE), np.asarray(Image.fromarray(IMAGE).convert("HSV").convert("RGB")))
+
+
+def test_moving_the_pixels_of_a_chw_image_is_refused():
+    first, flip = native("HwcToChw"), native("RandomHorizontalFlip", prob=0.5)
+    for saved in ([first, flip], mapped(mapped(images(), [first]), [flip])):
+        with pytest.raises(FormatError, match="RandomHorizontalFlip: it gets a CHW image"):
+            from_mindspore(saved)
+
+
+def test_an_image_that_is_named_mask_stays_an_image():
+    named = stage("Rename", images(decode=False), input_columns=["image"], output_columns=["mask"])
+    steps = [native("Decode", rgb=True), native("Resize", size=[9, 12], interpolation=4)]
+    with Image.open("images/cat/0.jpg") as image:
+        expected = np.asarray(image.resize((12, 37), Image.BICUBIC).resize((12, 9), Image.BICUBIC))
+    assert_same(rows(mapped(named, steps, ["mask"]))[0]["mask"], expected)
+
+
 def test_exif_is_ignored():
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -93,7 +114,7 @@ def test_a_python_op_that_takes_either_follows_its_input():
 
 def test_the_python_random_affine_has_its_own_matrix():
     fixed = {"degrees": [0, 0], "translate": [0, 0], "scale": [1, 1], "shear": [30, 30, 0, 0]}
-    op = python("RandomAffine", resample=2, fill_value=[0, 0, 0], **fixed)
+    op = python("RandomAffine", resample=2, fill_value=[9, 9, 9], **fixed)
     slope, stretch = np.tan(np.pi / 6), 1 / np.cos(np.pi / 6)
     matrix = 1, slope, -19 * slope, 0, stretch, 19 - 19 * stretch
     expected = Image.fromarray(IMAGE).transform((53, 37), Image.AFFINE, matrix, Image.BILINEAR)

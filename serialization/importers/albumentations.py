@@ -37,7 +37,8 @@ _POINT_FORMATS = {name: name for name in ("xy", "yx", "xya", "xys", "xyas", "xys
 _ROLES = {"image": "image", "mask": "mask", "masks": "masks", "bboxes": "boxes"}
 # These fill a mask's border.
 _BORDERED = (
-    "Affine", "CenterCrop", "Pad", "PadIfNeeded", "RandomCrop", "Rotate", "ShiftScaleRotate",
+    "Affine", "CenterCrop", "Pad", "PadIfNeeded", "Perspective", "RandomCrop", "Rotate",
+    "ShiftScaleRotate",
 )  # fmt: skip
 # One transform can become many ops, and selections inside selections multiply.
 _MOST_SELECTIONS, _MOST_OPS = 256, 10_000

@@ -1,7 +1,7 @@
 """Albumentations' single transforms. A key that is left out has its default in version 2.0.8."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from pixelmill import transforms as T
 from pixelmill.serialization.importers import assembly
 from pixelmill.serialization.importers.assembly import Ops
 from pixelmill.serialization.importers.entry import Entry
-from pixelmill.transforms.ops.imported import ByChannels, RandomAffineXY
+from pixelmill.transforms.ops import imported
 
 # By OpenCV's numbers.
 _WARP_FILTERS = {0: "nearest", 1: "bilinear", 2: "bicubic"}
@@ -113,7 +113,7 @@ def _affine(entry: Entry) -> Ops:
     }
     fields |= {"scale_y": None} if entry.get("keep_ratio", False) else {}
     fields |= {"translate_unit": "share" if pixels is None else "pixel", **_warping(entry)}
-    return [RandomAffineXY(_fixed_or_range(entry.get("rotate", 0)), **fields)]
+    return [imported.RandomAffineXY(_fixed_or_range(entry.get("rotate", 0)), **fields)]
 
 
 def _shift_scale_rotate(entry: Entry) -> Ops:
@@ -121,7 +121,7 @@ def _shift_scale_rotate(entry: Entry) -> Ops:
     x, y = (entry.get(f"shift_limit_{axis}", None) for axis in "xy")
     scale = [1 + limit for limit in _range(entry.get("scale_limit", 0.1))]
     return [
-        RandomAffineXY(
+        imported.RandomAffineXY(
             _range(entry.get("rotate_limit", 45)),
             scale_x=scale,
             scale_y=scale,
@@ -130,6 +130,18 @@ def _shift_scale_rotate(entry: Entry) -> Ops:
             **_warping(entry),
         )
     ]
+
+
+def _perspective(entry: Entry) -> Ops:
+    entry.only("keep_size", True)
+    entry.only("fit_output", False)
+    sigma = _range(entry.get("scale", (0.05, 0.1)), low=0)
+    return [imported.RandomCornerZoom(sigma, **_warping(entry))]
+
+
+def _random_scale(entry: Entry) -> Ops:
+    factor = [1 + limit for limit in _range(entry.get("scale_limit", 0.1))]
+    return [imported.RandomScale(factor, **_resizing(entry))]
 
 
 def _normalize(entry: Entry) -> Ops:
@@ -153,7 +165,8 @@ def _to_tensor(entry: Entry) -> Ops:
 def _to_gray(entry: Entry) -> Ops:
     entry.only("method", "weighted_average")
     repeat = entry.choose("num_output_channels", {1: [], 3: [T.RGB()]}, 3)
-    return [ByChannels(T.Pipeline([]), assembly.one_op([T.ConvertColor("rgb2gray"), *repeat]))]
+    to_gray = assembly.one_op([T.ConvertColor("rgb2gray"), *repeat])
+    return [imported.ByChannels(T.Pipeline([]), to_gray)]
 
 
 def _equalize(entry: Entry) -> Ops:
@@ -184,9 +197,17 @@ def _hsv(entry: Entry) -> Ops:
     ]
 
 
+def _rgb_shift(entry: Entry) -> Ops:
+    entry.ignore("approximation", "noise_params", "noise_type", "spatial_mode")  # not read back
+    limits = (_range(entry.get(f"{channel}_shift_limit", 20)) for channel in "rgb")
+    # A range is in levels, unless it lies within -1..1.
+    shares = ([end / (255 if max(map(abs, ends)) > 1 else 1) for end in ends] for ends in limits)
+    return [imported.RandomChannelShift(*shares)]
+
+
 def _jitter(entry: Entry) -> Ops:
     factors = {key: entry.get(key, (0.8, 1.2)) for key in ("brightness", "contrast", "saturation")}
-    return [T.ColorJitter(**factors, hue=entry.get("hue", (-0.5, 0.5)))]
+    return [imported.CoarseColorJitter(**factors, hue=entry.get("hue", (-0.5, 0.5)))]
 
 
 def _solarize(entry: Entry) -> Ops:
@@ -217,15 +238,31 @@ def _odd_sizes(entry: Entry) -> int | tuple[int, int]:
     return low if low == high else (low, high)
 
 
+def _motion_blur(entry: Entry) -> Ops:
+    low, high = _range(entry.get("angle_range", (0, 360)))  # clockwise
+    direction = _range(entry.get("direction_range", 1))
+    shift = 0.5 if entry.get("allow_shifted", True) else 0
+    sizes = _odd_sizes(entry)
+    return [imported.RandomStreak(sizes, angle=(-high, -low), direction=direction, shift=shift)]
+
+
 def _gaussian_blur(entry: Entry) -> Ops:
     sigma = _range(entry.get("sigma_limit", (0.5, 3.0)), low=0)
     low, high = _range(entry.get("blur_limit", 0), low=0)
     if not 0 <= low <= high <= _WIDEST_BLUR:
         raise entry.error(f"blur_limit must lie in [0, {_WIDEST_BLUR}]; got {[low, high]}")
-    # A size of 0 follows from sigma. The widest will do, as the further weights are next to none.
-    sizes = Counter((size or 2 * int(3.5 * sigma[1])) | 1 for size in range(low, high + 1))
-    sigma = max(sigma[0], 1e-3), max(sigma[1], 1e-3)
-    return assembly.any_of([T.GaussianBlur(size, sigma) for size in sizes], list(sizes.values()))
+    if low == 0 and not 0 <= 7 * sigma[1] < _WIDEST_BLUR:
+        raise entry.error(f"sigma_limit must stay below {_WIDEST_BLUR // 7}; got {list(sigma)}")
+    least, most = (max(limit, 1e-3) for limit in sigma)
+    chances: dict[T.Operation, float] = defaultdict(float)
+    for size in range(max(low, 1), high + 1):
+        chances[T.GaussianBlur(size | 1, (least, most))] += 1
+    if low == 0:  # the radius then follows from sigma, so each radius gets its part of the range
+        for radius in range(int(3.5 * least), int(3.5 * most) + 1):
+            first, last = sorted((max(least, radius / 3.5), min(most, (radius + 1) / 3.5)))
+            chance = (last - first) / (most - least) if least < most else 1
+            chances[T.GaussianBlur(2 * radius + 1, (first, last))] += chance
+    return assembly.any_of(list(chances), list(chances.values()))
 
 
 def _noise(entry: Entry) -> Ops:
@@ -239,7 +276,7 @@ def _compression(entry: Entry) -> Ops:
     entry.only("compression_type", "jpeg")
     swap = T.ConvertColor("rgb2bgr")  # it hands RGB to an encoder that expects BGR
     jpeg = T.JPEG(entry.get("quality_range", (99, 100)))
-    return [ByChannels(jpeg, T.Pipeline([swap, jpeg, swap]))]
+    return [imported.ByChannels(jpeg, T.Pipeline([swap, jpeg, swap]))]
 
 
 def _dropout(entry: Entry) -> Ops:
@@ -251,6 +288,12 @@ def _dropout(entry: Entry) -> Ops:
             count, height, width, unit="pixel" if height[1] >= 1 else "share", fill=fill
         )
     ]
+
+
+def _erasing(entry: Entry) -> Ops:
+    entry.only("fill_mask", None)
+    scale, ratio = entry.get("scale", (0.02, 0.33)), entry.get("ratio", (0.3, 3.3))
+    return [imported.RandomHole(scale, ratio, fill=entry.get("fill", 0))]
 
 
 # Without a `p`, these always run.
@@ -283,6 +326,7 @@ TRANSFORMS: dict[str, Callable[[Entry], Ops]] = {
     "CoarseDropout": _dropout,
     "ColorJitter": _jitter,
     "Equalize": _equalize,
+    "Erasing": _erasing,
     "GaussNoise": _noise,
     "GaussianBlur": _gaussian_blur,
     "HorizontalFlip": lambda entry: [T.HorizontalFlip()],
@@ -290,9 +334,13 @@ TRANSFORMS: dict[str, Callable[[Entry], Ops]] = {
     "ImageCompression": _compression,
     "InvertImg": lambda entry: [T.Invert()],
     "MedianBlur": lambda entry: [T.MedianBlur(_odd_sizes(entry))],
+    "MotionBlur": _motion_blur,
+    "Perspective": _perspective,
     "Posterize": _posterize,
+    "RGBShift": _rgb_shift,
     "RandomBrightnessContrast": _brightness_contrast,
     "RandomGamma": _gamma,
+    "RandomScale": _random_scale,
     "Rotate": _rotate,
     "ShiftScaleRotate": _shift_scale_rotate,
     "Solarize": _solarize,

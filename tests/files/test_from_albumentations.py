@@ -71,8 +71,8 @@ def test_keypoints_are_pixel_indices():
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        (node("RandomScale"), "RandomScale: this transform cannot be carried over. Leave it out"),
-        (node("MotionBlur"), r"add T\.MotionBlur by hand"),
+        (node("RandomFog"), "RandomFog: this transform cannot be carried over. Leave it out"),
+        (node("ElasticTransform"), r"add T\.ElasticTransform by hand"),
         (node("mine.Resize", height=1, width=1), r"mine\.Resize: this transform cannot"),
         (node("Resize", height=8), "Resize: the parameter 'width' is missing"),
         (node("Resize", height=8, width=8, interpolation=7), "interpolation=7"),

@@ -5,9 +5,15 @@ from support import encode, noise, picture
 
 from pixelmill import transforms as T
 from pixelmill.transforms.ops.imported import (
+    CoarseColorJitter,
     DecodeIfNeeded,
     FilterBoxes,
     RandomAffineXY,
+    RandomChannelShift,
+    RandomCornerZoom,
+    RandomHole,
+    RandomScale,
+    RandomStreak,
     ReduceLabels,
 )
 from pixelmill.transforms.ops.imported_points import WithPointList
@@ -22,6 +28,12 @@ CASES = [
     T.ResizeToFit((20, 30)),
     T.ResizeToFit((None, 50), cover=True, rounding="floor"),
     RandomAffineXY((-20, 20), scale_x=(0.8, 1.2), scale_y=(0.9, 1), translate_x=(-0.1, 0.1)),
+    RandomCornerZoom(),
+    RandomScale(),
+    RandomHole(),
+    RandomStreak(),
+    RandomChannelShift(),
+    CoarseColorJitter(0.2, 0.3, *([0.4, 0.1] if find_spec("cv2") else [])),
     T.RandomBrightnessContrast(),
     T.RandomGamma(),
     T.RandomHsvShift() if find_spec("cv2") else T.RandomHsvShift((0, 0), (0, 0), (0, 0)),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 from collections import Counter
 
 import numpy as np
@@ -13,6 +14,7 @@ from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill.serialization import FormatError, from_albumentations
 from pixelmill.serialization.importers.albumentations_ops import TRANSFORMS
+from pixelmill.transforms.rng import Rng
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for news
 pytestmark = [pytest.mark.heavy, pytest.mark.filterwarnings("ignore:::albumentations")]
@@ -98,9 +100,14 @@ FIXED = [
     (A.ImageCompression(quality_range=(40, 40)), 0),
     (A.GaussianBlur((5, 5), (1.2, 1.2)), 1),
     (A.GaussianBlur(0, (1.2, 1.2)), 1),
-    (A.ColorJitter((1.2, 1.2), 0, 0, 0), 1),
-    (A.ColorJitter(0, (0.7, 0.7), 0, 0), 1),
-    (A.ColorJitter(0, 0, (1.4, 1.4), 0), 1),
+    (A.ColorJitter((1.2, 1.2), 0, 0, 0), 0),
+    (A.ColorJitter(0, (0.7, 0.7), 0, 0), 0),
+    (A.ColorJitter(0, 0, (1.4, 1.4), 0), 0),
+    (A.ColorJitter(0, 0, 0, (0.13, 0.13)), 0),
+    (A.ColorJitter(0, 0, 0, (-0.41, -0.41)), 0),
+    (A.RGBShift((-20.7, -20.7), (31.6, 31.6), (0.2, 0.2)), 0),
+    (A.RandomScale((-0.27, -0.27)), 0),
+    (A.RandomScale((0.41, 0.41), interpolation=2), 0),
     (A.Rotate((25, 25), fill=40), 1),
     (A.Rotate((-100, -100), border_mode=cv2.BORDER_WRAP), 1),
     (A.ShiftScaleRotate((0.1, 0.1), (0.2, 0.2), (15, 15), border_mode=4), 1),
@@ -116,6 +123,43 @@ def test_pixels(transform, levels):
         result, expected = imported(transform)(image=image), transform(image=image)
         assert result["image"].dtype == expected["image"].dtype
         close(result["image"], expected["image"], levels or 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("transform", "levels"),
+    [
+        (A.Erasing(fill=(1, 0, 1)), 0),
+        (A.Erasing((0.1, 0.9), (0.5, 4)), 0),
+        (A.MotionBlur(11, angle_range=(33, 33)), 1),
+        (A.MotionBlur(allow_shifted=False, angle_range=(250, 250), direction_range=(0, 1)), 1),
+        (A.Perspective(), 1),
+        (A.Perspective((0.2, 0.4), border_mode=4), 1),
+    ],
+    ids=label,
+)
+def test_pixels_for_the_same_draws(transform, levels, monkeypatch):
+    pipeline = imported(forced(transform))
+    images = picture(45, 62), picture(63, 40, seed=4) / np.float32(255)
+    for image in images:
+        pipeline(image)
+    # Ours makes the same draws in the same order, so it can be given the library's generators.
+    monkeypatch.setattr(Rng, "uniform", lambda _, *ends: plain.uniform(*ends))
+    monkeypatch.setattr(Rng, "integers", lambda _, count: plain.randrange(count))
+    monkeypatch.setattr(Rng, "normal", lambda _, *moments: normal.normal(*moments))
+    for seed, image in enumerate(images * 20):
+        plain, normal = random.Random(seed), np.random.default_rng(seed)
+        transform.set_random_state(np.random.default_rng(seed), random.Random(seed))
+        expected = transform(image=image)["image"]
+        close(pipeline(image), expected, levels if image.dtype == np.uint8 else 1e-4)
+
+
+def test_the_size_of_a_gaussian_blur_follows_from_its_sigma():
+    dot, transform = np.pad(np.ones((1, 1), np.float32), 12), A.GaussianBlur(0, (0.5, 2), p=1)
+    pipeline = imported(transform)
+    for seed in range(30):
+        result = pipeline(dot, seed=seed)
+        sigma = (2 * np.log(result[12, 12] / result[12, 13])) ** -0.5
+        close(result, A.GaussianBlur(0, (sigma, sigma), p=1)(image=dot)["image"], 1e-6)
 
 
 @pytest.mark.parametrize(

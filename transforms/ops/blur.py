@@ -104,14 +104,18 @@ class MotionBlur(_Blur):
 
     def apply(self, image: Array, rng: Rng) -> Array:
         size, angle = _odd_size(self.kernel_size, rng), math.radians(drawn(self.angle, rng))
+        rows, columns = self._line(size, angle, rng)
+        line = np.zeros((size, size))
+        line[rows, columns] = 1
+        used = line.any(1)
+        return _filtered(image, np.eye(size)[used], line[used] / line.sum())
+
+    def _line(self, size: int, angle: float, rng: Rng) -> Array:
+        """Return the rows and the columns of the line's pixels in a square of `size`."""
         # One pixel for each step along the axis that the line is nearer to.
         slope = np.array([-math.sin(angle), math.cos(angle)])
         steps = np.outer(slope / np.abs(slope).max(), np.arange(size) - size // 2)
-        rows, columns = np.rint(steps).astype(int) + size // 2
-        line = np.zeros((size, size))
-        line[rows, columns] = 1 / size
-        used = line.any(1)
-        return _filtered(image, np.eye(size)[used], line[used])
+        return np.asarray(np.rint(steps).astype(int) + size // 2)
 
 
 @dataclass(frozen=True)

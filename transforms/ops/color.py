@@ -143,7 +143,10 @@ class ColorJitter(Blending, ImageOp):
 
     def _change(self, view: View, rng: Rng) -> None:
         for name, amount in self._draw(rng):
-            _ADJUST[name](view, amount, self.arithmetic)
+            self._adjust(view, name, amount)
+
+    def _adjust(self, view: View, name: str, amount: float) -> None:
+        _ADJUST[name](view, amount, self.arithmetic)
 
 
 @register("RandomPhotometricDistort")

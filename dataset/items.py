@@ -1,7 +1,6 @@
 """Makes one item of an epoch, a batch or a lone sample, whatever becomes of its bad samples."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.rescue import HopelessError, Rescue
 from pixelmill.dataset.stages.shard import Shard
 from pixelmill.transforms.batching.collate import NothingLeftError, row_of
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import DataError
 from pixelmill.transforms.rng import key_of
 

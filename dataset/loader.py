@@ -3,7 +3,6 @@
 import math
 import weakref
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from pixelmill.dataset.stages.order import Repeat, reshuffler
 from pixelmill.transforms.batching.buffers import Buffers
 from pixelmill.transforms.batching.cores import usable_memory
 from pixelmill.transforms.batching.workers import Clock, Workers, worker_count
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.codecs.crop_index import CropIndex
 from pixelmill.transforms.errors import DataError, ParameterError, brief, warn
 from pixelmill.transforms.extras import require

@@ -1,7 +1,6 @@
 """Data that is already in memory."""
 
 import sys
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,6 +9,7 @@ from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.transforms.batching.collate import grain_of
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import FormatError
 from pixelmill.transforms.runner import count_rows
 from pixelmill.transforms.sample import ENCODED_TYPES, Sample

@@ -8,7 +8,6 @@ import struct
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -21,6 +20,7 @@ from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.text import read_bytes, read_lines
 from pixelmill.dataset.sources.unpickle import load_arrays, load_names
 from pixelmill.transforms.batching.collate import grain_of
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.codecs.pixels import Array
 from pixelmill.transforms.errors import DataError, ParameterError, warn
 from pixelmill.transforms.params import PathText

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.sources.packed import PackedText
 from pixelmill.transforms.batching.stacking import grain_for, stack
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import DataError, warn
 from pixelmill.transforms.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.sample import Sample

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from pixelmill.dataset.rescue import Rescue
 from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.batching.collate import Collate, Collator, NothingLeftError, Tally
 from pixelmill.transforms.batching.collate_pad import padded_schema
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import DataError, ParameterError
 from pixelmill.transforms.params import PositiveInt
 from pixelmill.transforms.sample import Sample

@@ -1,6 +1,5 @@
 """The stage that keeps samples, so that the work before it is done once."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from pixelmill.dataset.stages.map import crossing_of
 from pixelmill.dataset.stages.order import require_one_order
 from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.batching.stacking import grain_for, stack
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import ParameterError, UnstackableError
 from pixelmill.transforms.params import Count, PathText
 from pixelmill.transforms.sample import Sample

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar
 
 from pixelmill.dataset.base import step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.stage import Stage
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import SpecError, suggest
 from pixelmill.transforms.params import Some
 from pixelmill.transforms.roles import Roles

@@ -1,12 +1,12 @@
 """The stage that makes each sample out of several."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.bases.combine import CombiningOp
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.params import PositiveInt

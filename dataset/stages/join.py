@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -11,6 +11,7 @@ from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.stage import Stage
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import ParameterError, SpecError, warn
 from pixelmill.transforms.params import Some
 from pixelmill.transforms.roles import Roles

@@ -1,7 +1,6 @@
 """Reads one column of a sample without the work that only its other columns need."""
 
 from collections.abc import Iterator, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.columns import Rename, Select, require_columns
 from pixelmill.dataset.stages.map import Map
 from pixelmill.dataset.stages.stage import Reorder, Stage
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import DataError, ParameterError, SpecError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.sample import Sample

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from pixelmill.dataset.base import Dataset, step
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.columns import require_columns, require_in_schema
 from pixelmill.dataset.stages.stage import Stage
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.devices.order import require_order
 from pixelmill.transforms.devices.samples import TensorSample, bind, bound_for
 from pixelmill.transforms.errors import ParameterError, SpecError, brief

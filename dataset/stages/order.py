@@ -1,7 +1,6 @@
 """Stages that decide anew which samples an epoch has, and in what order."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from pixelmill.dataset.stages.lookup import groups_of
 from pixelmill.dataset.stages.numbers import ReorderByNumbers, Weights, pick
 from pixelmill.dataset.stages.stage import Reorder, Stage
 from pixelmill.transforms import portable
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import ParameterError, UnstackableError
 from pixelmill.transforms.params import Count, PositiveInt
 from pixelmill.transforms.rng import Rng, key_of

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,7 @@ from pixelmill.dataset.stages.order import (
     shuffled_by_group,
 )
 from pixelmill.dataset.stages.stage import Reorder
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.params import Count, Probability, Some
 from pixelmill.transforms.rng import Rng, key_of

@@ -1,6 +1,5 @@
 """The stage that gives each rank its share."""
 
-from functools import cached_property
 from typing import Any, Literal
 
 from pixelmill.dataset import ranks
@@ -8,6 +7,7 @@ from pixelmill.dataset.base import step
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
 from pixelmill.dataset.stages.stage import Reorder
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import ParameterError
 from pixelmill.transforms.params import Count, PositiveInt
 from pixelmill.transforms.sample import Sample

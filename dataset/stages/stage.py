@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.config import Config
 from pixelmill.transforms.sample import Sample
 from pixelmill.transforms.schema import Schema

@@ -158,7 +158,7 @@ from pixelmill import dataset as ds
 made = []
 def make(n):
     made.append(n)
-    if len(made) == int(os.environ["DIE_AT"]):
+    if 0 < int(os.environ["DIE_AT"]) <= len(made):
         os.kill(os.getpid(), signal.SIGKILL)
     return np.full(50_000, n)
 data = ds.Arrays(n=range(60)).map(make, "n").cache(directory=sys.argv[1]).batch(6)

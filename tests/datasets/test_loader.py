@@ -6,6 +6,7 @@ import threading
 import time
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -25,8 +26,11 @@ def images(loader):
     return np.concatenate([batch["image"] for batch in loader])
 
 
+@pytest.fixture
 def our_threads():
-    return [thread for thread in threading.enumerate() if thread.name == "pixelmill"]
+    """Lists the workers, less any of an earlier test that have yet to go idle."""
+    earlier = threading.enumerate()
+    return lambda: [t for t in threading.enumerate() if t.name == "pixelmill" and t not in earlier]
 
 
 def test_workers_and_batch_size_change_nothing_but_epochs_and_seeds_do(folder):
@@ -51,7 +55,7 @@ def test_an_epoch_has_each_sample_once_with_its_label(folder):
     assert_same(batch["label"], batch["index"] // 4)
 
 
-def test_a_bad_file_is_named(folder):
+def test_a_bad_file_is_named(folder, our_threads):
     bad = folder / "cat" / "06.jpg"
     bad.write_bytes(bad.read_bytes()[:700])
     with pytest.raises(T.DataError, match=r"06\.jpg \(sample 6\): .*truncated") as caught:
@@ -85,10 +89,15 @@ def test_prefetch_is_bounded():
 
 
 @pytest.mark.parametrize("way", ["break", "close", "with"])
-def test_threads_stop(way):
+def test_threads_stop(way, our_threads):
     seen = []
-    slow = NUMBERS.map(lambda n: time.sleep(0.002) or seen.append(n) or n, "number").batch(100)
-    loader = ds.Loader(slow, workers=2, prefetch=3)
+
+    def slow(number):
+        time.sleep(0.05 * (number >= 100))  # so that no pause of the reader lets the epoch end
+        seen.append(number)
+        return number
+
+    loader = ds.Loader(NUMBERS.map(slow, "number").batch(100), workers=2, prefetch=3)
     if way == "break":
         for _ in loader:
             break
@@ -184,6 +193,13 @@ def test_data_is_freed_with_its_loader():
     assert alive() is None
 
 
+def test_one_dataset_opens_while_another_is_opening():
+    both = threading.Barrier(2, timeout=20)
+    waiting = [NUMBERS.take(1).filter(lambda _: both.wait() >= 0) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(len, waiting)) == [1, 1]
+
+
 def test_stats():
     loader = ds.Loader(NUMBERS.take(5).map(lambda n: time.sleep(0.004) or n, "number").batch(3), 0)
     for _ in loader:
@@ -211,7 +227,7 @@ def test_an_empty_epoch_warns():
 
 
 SCRIPT = """
-import os, signal, sys, threading, time
+import os, signal, sys, time
 from pixelmill import dataset as ds
 data = ds.Arrays(n=list(range(200))).map(lambda n: time.sleep(0.002) or n, "n").batch(10)
 batches = iter(ds.Loader(data, workers=2))
@@ -228,8 +244,8 @@ os.wait()
     "interrupt": """
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
-    threading.Timer(0.02, os.kill, (os.getpid(), signal.SIGINT)).start()
-    list(batches)
+    send = lambda n: n == 100 and os.kill(os.getpid(), signal.SIGINT)
+    list(ds.Loader(data.map(lambda batch: send(batch["n"][0]) or batch), workers=2))
     time.sleep(20)
 except KeyboardInterrupt:
     print(190)

@@ -177,6 +177,11 @@ class Dataset(Config):
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         self._require_fixed()
+        if isinstance(index, slice | str):
+            raise TypeError(
+                f"a dataset's index is a sample's number; got {index!r}. For some of the samples "
+                "use take(), skip() or subset(), and for some of the columns select()."
+            )
         row, length = operator.index(index), len(self)
         if not -length <= row < length:
             raise IndexError(f"index {row} is out of range for a dataset of length {length}")

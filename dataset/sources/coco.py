@@ -33,7 +33,7 @@ from pixelmill.dataset.sources.text import (
     to_whole,
 )
 from pixelmill.transforms.codecs.pixels import Array
-from pixelmill.transforms.errors import DataError, brief
+from pixelmill.transforms.errors import DataError, brief, warn
 from pixelmill.transforms.params import NonNegative, PathText, PositiveInt
 from pixelmill.transforms.roles import USUAL_ROLES
 from pixelmill.transforms.schema import Schema
@@ -158,6 +158,11 @@ class _Annotations(Instances):
         crowds = np.asarray(self._crowds, bool)
         if self.source.crowds:
             self.extras["iscrowd"], self.roles = crowds, _CROWD_ROLES
+        elif crowds.size and crowds.all():  # some tools mark every painted mask so
+            warn(
+                f"Coco: every annotation in {self.file} has iscrowd set, and so is left out. "
+                "Pass crowds=True to keep them."
+            )
         for number, cause in self._broken.items():
             self.fault(self.owners[number], self._place(number), cause)
         self.pack(self.source.overshoot, self._place, ~crowds | self.source.crowds)

@@ -43,6 +43,8 @@ _NUMERAL = re.compile(r"[-+\u2212(\[]?+(?:[.,]?+\d++(?:[eE][-+]?+\d++)?+[.,]?+ ?
 _CONTROL = re.compile(r"[\0-\x1f\x7f]")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _NO_NUMBER = ("nan", "na", "n/a", "#n/a", "null", "none", "-", "?", "inf", "-inf", "infinity")
+# What R, pandas, databases and spreadsheets write for a missing value, and a list turned to text.
+_NO_NAME = re.compile(r"NA|N/A|<NA>|NaN|nan|NULL|\\N|#N/A|#[A-Z/0]+[!?]|\[(?:['\"].*['\"])?\]")
 _MOST_BLANKS = 10_000_000
 
 
@@ -204,7 +206,7 @@ class _Entries(Index):
         if classes:
             self.numbers = classes
         elif not self._vector and words > numerals:
-            names = (text for text in texts if not _CONTROL.search(text))
+            names = (t for t in texts if not (_CONTROL.search(t) or _NO_NAME.fullmatch(t)))
             self.numbers = number_classes(sort_classes(names, self._file))
         elif separator == ";" or (separator == "\t" and any(map(str.isdecimal, texts))):
             self._refuse_thousands(texts)
@@ -239,6 +241,11 @@ class _Entries(Index):
             raise MalformedError("its label is empty")
         if _CONTROL.search(text):
             raise MalformedError(f"the label {brief(text)} holds a control character")
+        if self.numbers and text not in self.numbers and _NO_NAME.fullmatch(text):
+            raise MalformedError(
+                f"the label {brief(text)} looks like a missing value or a list. If it is a class, "
+                "name it in classes="
+            )
         if self.numbers:
             return label_of(text, self.numbers)
         text = {"true": "1", "false": "0"}.get(text.lower(), text)

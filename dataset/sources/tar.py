@@ -14,7 +14,7 @@ from pixelmill.dataset.base import step
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Lister, is_junk
 from pixelmill.dataset.sources.source import NUMBER, TEXT, Index, Source, expand, file_columns
 from pixelmill.dataset.sources.text import MalformedError, refuse_special, to_whole
-from pixelmill.transforms.codecs.file import FileRange, stamp_of
+from pixelmill.transforms.codecs.file import File, stamp_of
 from pixelmill.transforms.errors import DataError, ParameterError, brief
 from pixelmill.transforms.params import PathText, Some
 from pixelmill.transforms.schema import Schema
@@ -36,6 +36,26 @@ class _Headers(io.BufferedReader):
         if size is None or not 0 <= size <= _LONGEST_HEADER:
             raise tarfile.ReadError(f"a header declares {size} bytes")
         return super().read(size)
+
+
+class Member(File):
+    """`size` bytes from `start` in a shard, which had `stamp` when they were found there."""
+
+    __slots__ = ("shard", "size", "stamp", "start")
+
+    def __init__(
+        self, path: str, shard: str, stamp: tuple[int, int], start: int, size: int
+    ) -> None:
+        self.path, self.shard, self.stamp, self.start, self.size = path, shard, stamp, start, size
+
+    def _content(self) -> bytes:
+        with open(self.shard, "rb") as file:
+            if stamp_of(file.fileno()) != self.stamp:
+                raise ValueError(
+                    "its shard has changed since it was indexed. Make the dataset anew."
+                )
+            file.seek(self.start)
+            return file.read(self.size)
 
 
 class _Shards(Index):
@@ -103,7 +123,7 @@ class _Shards(Index):
         columns: dict[str, Any] = {"key": path[len(archive) + 1 : path.rindex(".")]}
         for name in self._layout_list[layout]:
             start, size = self._values[at], self._values[at + 1]
-            columns[name] = start if name == "label" else FileRange(archive, start, size, stamp)
+            columns[name] = start if name == "label" else Member(path, archive, stamp, start, size)
             at += 2
         if "text" in columns:
             try:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pixelmill.dataset.base import Dataset
 from pixelmill.dataset.digest import digest, path_of
 from pixelmill.dataset.epoch import Epoch
+from pixelmill.dataset.sources.tar import Member
 from pixelmill.dataset.stages.order import AtEpoch, Repeat
 from pixelmill.dataset.stages.stage import Stage
 from pixelmill.transforms.config import Config
@@ -110,7 +111,7 @@ def _sources(data: Dataset, row: int, epoch: Epoch) -> Iterator[Any]:
 
 
 def _note_file(files: dict[str, list[int] | None], value: Any) -> Any:
-    path = path_of(value)
+    path = value.shard if isinstance(value, Member) else path_of(value)
     if path is None:
         done = finish(value)
         return type(value).__name__ if done is value else done

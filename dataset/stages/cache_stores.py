@@ -61,7 +61,7 @@ class Directory:
 
     def __init__(self, root: str | os.PathLike[str], data: Dataset, max_bytes: int | None) -> None:
         self.is_full = False
-        self._root = Path(root).expanduser().absolute()
+        self._root = Path(os.path.expanduser(root)).absolute()
         self._folder = os.fspath(self._root / recipe(data))
         self._data = data
         self._max_bytes = max_bytes

@@ -39,6 +39,11 @@ def test_coco_defaults_mending_and_ids(tmp_path, monkeypatch):
         coco(tmp_path, {**GOOD, "segmentation": [[1, 1, 9, 1, 9, 9]]})[0]
 
 
+def test_coco_warns_if_all_are_crowds(tmp_path):
+    with pytest.warns(UserWarning, match="crowds=True"):
+        assert not coco(tmp_path, {**GOOD, "iscrowd": 1})[0]["labels"].size
+
+
 def test_coco_numbers_in_other_spellings(tmp_path):
     expected = list(coco(tmp_path, GOOD))
     other = {"image_id": 1.0, "category_id": "5", "iscrowd": 0.0, "bbox": [1e1, "5", 20.0, 10]}

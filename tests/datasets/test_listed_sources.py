@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 from source_files import shard, table
-from support import assert_same, noise
+from support import assert_same, encode, noise
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
@@ -48,6 +48,7 @@ def test_numbers_and_vectors(tmp_path):
         ("image,label\n00042,a\n\n00043,a", r"00043 \(sample 1\).*t\.csv, line 4"),
         ("image,label\n00042,1\n00042,n/a", "line 3.*must be a number"),
         ("image,label\n00042,a\n00042,", "line 3: its label is empty"),
+        ("image,label\n00042,a\n00042,\"['a', 'b']\"", "line 3.*or a list"),
         ("image,label\n00042,a\n00042,a,b", "line 3: it has 3 cells"),
         ('image,label\n00042,"a\n00042,b', "line 2: a quote"),
         ("image,label\n00042,cat\n00042,Cat", "letter case"),
@@ -60,6 +61,31 @@ def test_numbers_and_vectors(tmp_path):
 def test_doubtful_tables_are_refused(tmp_path, text, message):
     with pytest.raises(T.DataError, match=message):
         list(table(tmp_path, text))
+
+
+@pytest.mark.parametrize("gap", ["NA", "#N/A", "#REF!", "#DIV/0!", "nan", "NULL", "\\N"])
+def test_a_missing_value_is_no_class_unless_named(tmp_path, gap):
+    text = f"image,label\n00042,none\n00042,{gap}\n00042,cat"
+    data = table(tmp_path, text)
+    with pytest.warns(UserWarning, match="line 3.*missing value.*classes="):
+        assert data.classes == ["cat", "none"]
+    assert [error.index for error in data.malformed] == [1]
+    assert table(tmp_path, text, classes=["cat", "none", gap])[1]["label"] == 2
+
+
+def test_a_bad_image_in_a_shard_is_named_and_a_cache_sees_it_mended(tmp_path):
+    def first():
+        data = ds.Tar(tmp_path / "s.tar").map(T.Decode())
+        return data.cache(directory=tmp_path / "cache")[0]["image"]
+
+    shard(tmp_path / "s.tar", {"a.png": b"junk"})
+    with pytest.raises(T.DataError) as caught:
+        first()
+    assert caught.value.path == f"{tmp_path}/s.tar/a.png"
+    for seed in (1, 2):
+        shard(tmp_path / "s.tar", {"a.png": encode(noise(2, 2, 3, seed=seed), "PNG")})
+        os.utime(tmp_path / "s.tar", (seed, seed))
+        assert_same(first(), noise(2, 2, 3, seed=seed))
 
 
 def test_tar(tmp_path):

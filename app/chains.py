@@ -42,8 +42,11 @@ def _relabels(stage: ds.Dataset) -> bool:
 
 def decoded(data: ds.Dataset, decode: T.Operation | None = None) -> ds.Dataset:
     """Return `data` with its images as pixels."""
-    spec = data.spec.get("image")
-    return data.map(decode or T.Decode()) if spec and spec.dtype == "encoded" else data
+    specs = data.spec
+    encoded = any(
+        specs[name].dtype == "encoded" for name in data._schema.roles.named(specs, "image")
+    )
+    return data.map(decode or T.Decode()) if encoded else data
 
 
 def decodes(pipeline: T.Pipeline) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from pixelmill.image_files import LONGEST_SIDE
 from pixelmill.inputs import PathLike, open_data, open_pipeline
 from pixelmill.outputs import vacant
 from pixelmill.transforms.atomic import replacing
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.params import PositiveInt, argument
 
 # These change the numbers that stand for a colour, and not the colour.
@@ -116,7 +116,8 @@ class _Sheet:
         ends = []
         for sample in self._samples(self._decoded, 0):
             images = self._decoded._schema.roles.named(sample, "image")
-            ends.append(_black_and_white(np.asarray(sample[images[0]]) if images else _BYTES))
+            pixels = np.asarray(sample[images[0]]) if images else _BYTES
+            ends.append(_black_and_white(pixels) if pixels.dtype.kind in "buif" else _BYTES)
         return ends
 
     def _samples(self, data: ds.Dataset, epoch: int) -> Iterator[dict[str, Any]]:

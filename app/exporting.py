@@ -7,9 +7,10 @@ from typing import NamedTuple
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.chains import OnError, class_numbers, fitted, mapped, one_pass, stages, with_progress
+from pixelmill.dataset.stages.map import crossing_of
 from pixelmill.image_files import Encode, Format, ImageWriter, root_of
 from pixelmill.inputs import PathLike, open_data, open_pipeline
-from pixelmill.outputs import staged, vacant
+from pixelmill.outputs import real, staged, vacant
 from pixelmill.transforms.errors import warn
 from pixelmill.transforms.params import argument
 from pixelmill.writers import Writer, write_batches
@@ -50,15 +51,15 @@ def run(
     result, source = mapped(fitted(opened, chain), chain), stages(opened)[0]
     if not len(result):
         raise T.ParameterError("run: the data has no samples")
-    target = folder.resolve()
-    if isinstance(source, ds.ImageFolder) and root_of(source).resolve() in target.parents:
+    target = real(folder)
+    if isinstance(source, ds.ImageFolder) and real(root_of(source)) in target.parents:
         warn(f"run: {output} lies in the image folder, and may count as a class there from now on")
     endings = _endings(result, images) if images else {}
     for name, ending in endings.items():
         result = result.map(Encode(ending, result.spec[name].layout), name)
     loader = one_pass(result, workers, on_error, seed)
 
-    with staged(folder) as scratch, ExitStack() as files:
+    with staged(folder, force) as scratch, ExitStack() as files:
         if classes := class_numbers(opened):
             (scratch / "classes.json").write_text(json.dumps(classes, indent=2) + "\n")
         writers: dict[str, Writer] = {
@@ -73,6 +74,11 @@ def run(
 
 def _endings(data: ds.Dataset, images: Format) -> dict[str, Format]:
     """Return the format of each column of pictures. A mask's numbers must stay exact."""
+    if crossing := crossing_of(data):
+        raise T.ParameterError(
+            f"run: image files are not made of tensors. End the pipeline before {crossing.name}, "
+            "or write arrays in place of images."
+        )
     roles = data._schema.roles
     names = roles.named(data.spec, "image", "mask")
     return {name: "png" if roles.of[name] == "mask" else images for name in names}

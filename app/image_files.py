@@ -12,7 +12,7 @@ from PIL import Image
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
-from pixelmill.chains import on_cpu
+from pixelmill.outputs import real
 from pixelmill.writers import Writer, file_name
 
 Format = Literal["png", "jpg", "webp"]
@@ -35,7 +35,6 @@ class Encode(T.Operation):
     layout: str | None
 
     def apply(self, image: Any, rng: T.Rng) -> bytes:
-        image = on_cpu(image)
         pixels = np.moveaxis(image, -3, -1) if self.layout == "CHW" else image
         pixels = pixels[..., 0] if pixels.shape[2:] == (1,) else pixels
         deep = pixels.dtype == np.uint16 and pixels.ndim == 2 and self.ending == "png"
@@ -79,7 +78,7 @@ class ImageWriter(Writer):
         if "path" not in batch:
             return ""
         source = Path(os.path.abspath(str(batch["path"][row])))
-        if source.resolve().is_relative_to(self._target):
+        if real(source).is_relative_to(self._target):
             raise T.ParameterError(
                 f"run: the output folder holds the source {source}, which its image files could "
                 "overwrite. Choose another folder."

@@ -25,7 +25,7 @@ def open_data(data: ds.Dataset | PathLike) -> ds.Dataset:
 
 
 def _data_at(data: PathLike) -> ds.Dataset:
-    path = Path(data).expanduser()
+    path = Path(os.path.expanduser(data))
     ending = path.suffix.lower()
     if path.is_dir():
         return _data_in(path)

@@ -18,11 +18,16 @@ _UNFINISHED = ".pixelmill-*.partial"
 _RECORD = ".pixelmill-run.json"
 
 
+def real(path: Path) -> Path:
+    """Return where a path leads. `Path.resolve` would raise `RuntimeError` on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
 def vacant(output: PathLike, force: bool, *, folder: bool = False) -> Path:
     """Return `output`, or raise if there is anything to lose there, or it is of the wrong kind."""
     if not os.fspath(output):  # as from a shell variable that is not set
         raise ParameterError("the output needs a name; got ''")
-    path = Path(output).expanduser()
+    path = Path(os.path.expanduser(output))
     nearest = next(filter(Path.exists, [path, *path.absolute().parents]))
     if nearest != path:
         if not nearest.is_dir():
@@ -37,14 +42,16 @@ def vacant(output: PathLike, force: bool, *, folder: bool = False) -> Path:
 
 
 @contextmanager
-def staged(output: Path) -> Iterator[Path]:
+def staged(output: Path, force: bool) -> Iterator[Path]:
     """Yield a hidden folder, whose files move to `output` if the block succeeds, or else vanish."""
-    target = output.resolve()
+    target = real(output)
     home = target if target.is_dir() else target.parent
     scratch = home / _UNFINISHED.replace("*", os.urandom(4).hex())
     try:
         scratch.mkdir(parents=True)
         yield scratch
+        if (target / _RECORD).exists():  # another run may have ended since this one began
+            vacant(output, force, folder=True)
         _publish(scratch, target)
     except OSError as error:
         if error.strerror and str(error.filename or scratch).startswith(str(scratch)):
@@ -89,6 +96,6 @@ def _require_room(target: Path, names: list[str]) -> None:
 def _earlier_files(target: Path) -> list[Path]:
     try:
         files = [target / name for name in json.loads((target / _RECORD).read_bytes())]
-        return [file for file in files if file.parent.resolve().is_relative_to(target)]
+        return [file for file in files if real(file.parent).is_relative_to(target)]
     except (FileNotFoundError, ValueError, TypeError):
         return []

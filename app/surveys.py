@@ -11,7 +11,8 @@ from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.chains import class_numbers, decoded, one_pass, with_progress
 from pixelmill.inputs import PathLike, open_data
-from pixelmill.transforms.sample import Sample
+from pixelmill.transforms.errors import warn
+from pixelmill.transforms.sample import ENCODED_TYPES, Sample
 
 Mode = Literal["rgb", "gray", "unchanged"]
 
@@ -21,7 +22,7 @@ class _Size(T.Operation):
     """Replaces a sample by its label and its image's size, for which a JPEG is not decoded."""
 
     def _run(self, sample: Sample, rng: T.Rng) -> None:
-        view = sample.view("image")
+        view = sample.view(sample.roles.subjects(sample.columns)[0])
         label = sample.columns.get("label", sample.columns.get("labels", []))
         sample.columns = {"size": (view.height, view.width), "labels": np.ravel(label).tolist()}
 
@@ -47,7 +48,9 @@ def stats(
     for batch in with_progress(one_pass(pixels.map(_Size()), workers), "sizes", progress):
         sizes += batch["size"]
         labels.update(label for some in batch["labels"] for label in some)
-    mean, std = ds.statistics(pixels, workers=workers, progress=progress and sys.stderr.isatty())
+    column = next(iter(pixels._schema.roles.named(pixels.spec, "image")), "image")
+    shown = progress and sys.stderr.isatty()
+    mean, std = ds.statistics(pixels, column, workers=workers, progress=shown)
     sides = {
         side: {"min": min(values), "median": float(np.median(values)), "max": max(values)}
         for side, values in zip(("height", "width"), zip(*sizes, strict=True), strict=True)
@@ -84,9 +87,20 @@ def scan(
     progress: bool = False,
 ) -> list[T.DataError]:
     """Decode every sample as `Decode(mode)` does, and return an error for each bad one."""
-    pixels = decoded(open_data(data), T.Decode(mode))
-    # A function is given its sample decoded in full.
-    loader = one_pass(pixels.map(lambda sample: {"good": True}), workers, "skip")
+    decode = T.Decode(mode)
+    pixels = decoded(open_data(data), decode)
+    for stage in pixels._chain():
+        if stage.name in ("sample", "balance", "limit"):
+            warn(f"scan: what {stage.name} leaves out of epoch 0 is not read; scan its source too")
+
+    def read(sample: dict[str, Any]) -> dict[str, bool]:
+        # A function is given pixels in full, but files as they are if no spec had told of them.
+        for name in pixels._schema.roles.subjects(sample):
+            if isinstance(sample[name], ENCODED_TYPES):
+                decode(sample[name])
+        return {"good": True}
+
+    loader = one_pass(pixels.map(read), workers, "skip")
     for _ in with_progress(loader, "scan", progress):
         pass
     return sorted(loader.errors, key=lambda error: error.index or 0)

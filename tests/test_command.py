@@ -205,3 +205,36 @@ def test_convert_takes_a_file_or_a_models_folder(tmp_path):
         assert json.loads((tmp_path / "new/vit.json").read_text())["format"] == "pixelmill"
         white = serialization.load("new/vit.json")(np.full((20, 30, 3), 255, np.uint8))
         np.testing.assert_array_equal(white, np.ones((3, 8, 8), np.float32), strict=True)
+
+
+def test_images_under_another_name_or_with_no_spec(folder):
+    photos = ds.ImageFolder(folder)
+    renamed, unknown = photos.rename(image="pixel_values"), photos.map(lambda sample: sample)
+    assert pixelmill.stats(renamed) == pixelmill.stats(photos)
+    assert pixelmill.preview(SERVE, renamed).size == pixelmill.preview(SERVE, photos).size
+    (bad := folder / "cat" / "06.jpg").write_bytes(b"junk")
+    for data in (renamed, unknown, ds.Wrap([{"image": bad}])):
+        assert [error.path for error in pixelmill.scan(data)] == [str(bad)]
+    for survey in (pixelmill.scan, pixelmill.stats):
+        with pytest.raises(T.SpecError, match="no 'image' column"):
+            survey(photos.select("label"))
+
+
+def test_scan_says_when_it_reads_only_a_part(folder):
+    with pytest.warns(UserWarning, match="what balance leaves out"):
+        pixelmill.scan(ds.ImageFolder(folder).balance(1))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs links")
+def test_a_tilde_of_no_user_and_a_loop_of_links():
+    assert main(["run", "serve.json", "photos", "-o", "~no such user", "--images"]) == 1
+    assert main(["run", "serve.json", "photos", "-o", "~no such user"]) == 0
+    assert os.path.isfile("~no such user/image.npy")
+    assert main(["scan", "~no such folder"]) == 1
+    os.symlink("loop", "loop")
+    assert main(["run", "serve.json", "photos", "-o", "loop"]) == 1
+
+
+def test_image_files_of_tensors_are_refused():
+    with pytest.raises(T.ParameterError, match="End the pipeline before ToTorch"):
+        pixelmill.run(T.Pipeline([T.Decode(), T.ToTorch()]), "photos", "out", images="png")

@@ -297,6 +297,16 @@ def test_a_full_disk_leaves_the_earlier_run_whole(capsys):
     assert {path: path.read_bytes() for path in Path("out").iterdir()} == before
 
 
+def test_a_run_that_ends_meanwhile_is_not_overwritten():
+    def other_run(sample):
+        pixelmill.run(CORNER, "photos", "out")
+        return sample
+
+    with pytest.raises(FileExistsError, match="--force"):
+        pixelmill.run(CORNER, ds.ImageFolder("photos").take(1).map(other_run), "out")
+    assert len(listed()) == 12
+
+
 # The command, which sends itself a signal once it has written a batch.
 INTERRUPTED = """
 import os, signal, sys

@@ -18,7 +18,7 @@ def replacing(path: str | os.PathLike[str], *, durable: bool = True) -> Iterator
         with open(path, "wb") as stream:
             yield stream
         return
-    target = Path(path).resolve()  # a link keeps pointing at the file
+    target = Path(os.path.realpath(path))  # a link keeps pointing at the file
     scratch = target.with_name(f".{target.name[:100]}.{os.urandom(6).hex()}.tmp")
     try:
         with scratch.open("xb") as file:

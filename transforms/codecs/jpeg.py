@@ -18,6 +18,7 @@ from pixelmill.transforms.errors import DataError
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 
+# As long as a job for `resize_bytes` and a factor of reduction.
 _NO_ORDER: tuple[int, ...] = (0,) * 12
 # Below this size, several of libjpeg-turbo's scales give the same number of pixels.
 _LEAST_SIDE = 9

@@ -118,9 +118,10 @@ def paint(
     `height` and `width` are the image's. The columns come in whole runs, and those that lie
     beyond the window get arbitrary values.
     """
-    smooth = int(planes.size > 1)
+    smooth = int(planes.size > 1)  # at an eighth of the size, libjpeg only repeats colour
     if planes.halved_x:
         _repeat_edges(data, planes, width)
+    # libjpeg rounds up and down in turns, so that halves do not all go one way.
     left_bias, right_bias = (8, 7) if planes.halved_y else (4, 8)
     for row in range(len(out)):
         y, line = top + row, out[row]

@@ -71,7 +71,10 @@ def _copy_run(data: Memory, at: Lanes, stream: Memory, to: Lanes) -> Lanes:
 
 @guarded
 def unstuff(data: Bytes, at: int, stream: Bytes) -> tuple[int, int]:
-    """Copy the scan without the zero after each FF. Return its size and its restart markers."""
+    """Copy the scan without the zero after each FF. Return its size and its restart markers.
+
+    Those markers stay in the copy. Any other before the end of the image is refused.
+    """
     size = restarts = 0
     while True:
         while at + _RUN <= len(data):
@@ -153,6 +156,7 @@ def fill_pairs(table: Ints, pairs: Words) -> None:
 
 @guarded
 def _short_single(table: Ints, prefix: int, most: int) -> int:
+    """Like `_single` for `PEEK` bits, or 0 if the symbol and its value go beyond `most`."""
     return _single(table, U(prefix) << U(64 - PEEK)) if 0 < table[prefix] & 63 <= most else 0
 
 
@@ -166,6 +170,7 @@ def read_block(
     word = _peek(stream, bit)
     entry = _look_up(dc, word)
     bit, difference, k = bit + (entry & 63), _value(word, entry), 0
+    # `k` is the last coefficient read. The end of a block writes a harmless zero to number 63.
     while True:
         word = _peek(stream, bit)
         for _ in range(57 // PEEK):

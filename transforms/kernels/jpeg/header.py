@@ -25,7 +25,13 @@ TABLE_SIZE = SYMBOLS + 256
 _DIAGONALS = sorted(range(64), key=lambda at: (s := at // 8 + at % 8, at if s % 2 else -at))
 ZIGZAG = np.array(_DIAGONALS + [63] * 192, np.uint8)
 
-_MOST_SIDE = 65500
+_BASELINE, _EXTENDED, _HUFFMAN, _SCAN = 0xFFC0, 0xFFC1, 0xFFC4, 0xFFDA
+_STEPS, _INTERVAL, _ADOBE, _COMMENT = 0xFFDB, 0xFFDD, 0xFFEE, 0xFFFE
+_FIRST_APPLICATION, _LAST_APPLICATION = 0xFFE0, 0xFFEF
+# Masks a byte that holds two numbers, neither of which may be above 1.
+_ABOVE_ONE = 0xEE
+
+_MOST_SIDE = 65500  # libjpeg's limit
 _UNDEFINED = -1
 
 
@@ -74,7 +80,7 @@ def _read_huffman(data: Bytes, at: int, huffman: Ints) -> int:
     An entry holds, from its lowest byte up: the bits that a symbol and its value take together,
     the coefficients that it covers, and a mask for the value.
     """
-    _require(not data[at] & 0xEE)
+    _require(not data[at] & _ABOVE_ONE)
     is_ac, table = data[at] >> 4, huffman[(data[at] >> 3) + (data[at] & 1)]
     table[:] = 0
     code = count = 0
@@ -96,6 +102,8 @@ def _read_huffman(data: Bytes, at: int, huffman: Ints) -> int:
 
 @guarded
 def _read_steps(data: Bytes, at: int, steps: Shorts) -> int:
+    """Read one quantisation table, and return where it ends."""
+    _require(data[at] < len(steps))  # a table of 16-bit steps has 16 added to its number
     for k in range(64):
         steps[data[at], ZIGZAG[k]] = data[at + 1 + k]
     return at + 65
@@ -103,17 +111,19 @@ def _read_steps(data: Bytes, at: int, steps: Shorts) -> int:
 
 @guarded
 def _read_frame(data: Bytes, sof: int, sos: int, interval: int, tables: Tables) -> Frame:
+    """Read the segments that start the frame, at `sof`, and the scan, at `sos`."""
     height, width, count = short(data, sof + 5), short(data, sof + 7), Long(data[sof + 9])
     _require(0 < height <= _MOST_SIDE and 0 < width <= _MOST_SIDE and count in (1, 3))
     _require(short(data, sof + 2) == 8 + 3 * count and short(data, sos + 2) == 6 + 2 * count)
     start = sos + 8 + 2 * count
+    # The one scan has every component, every frequency and every bit.
     _require(data[sos + 4] == count and short(data, start - 3) == 63 and not data[start - 1])
     for component in range(count):
         at, which = sof + 10 + 3 * component, data[sos + 6 + 2 * component]
         # Components with numbers of their own may be R, G and B.
         _require(data[at] == data[sos + 5 + 2 * component] == data[sof + 10] + component)
         _require(data[at + 1] == 0x11 or (not component and data[at + 1] in (0x12, 0x21, 0x22)))
-        _require(not which & 0xEE and tables.steps[data[at + 2], 0] != _UNDEFINED)
+        _require(not which & _ABOVE_ONE and tables.steps[data[at + 2], 0] != _UNDEFINED)
         chosen = tables.chosen[component]
         chosen[0], chosen[1], chosen[2] = which >> 4, 2 + (which & 1), data[at + 2]
     # A lone component is coded block by block, whatever sampling it declares.
@@ -131,28 +141,28 @@ def read_header(data: Bytes, tables: Tables) -> Frame:
     """Fill `tables`, whose Huffman tables must be zeros, and return the frame."""
     tables.steps[:, 0] = _UNDEFINED
     sof = interval = 0 * len(data)  # a literal would compile what takes it once more
-    at, unusual = sof + 2, False
-    while short(data, at) != 0xFFDA:
+    at, other_colours = sof + 2, False
+    while short(data, at) != _SCAN:
         marker, end = short(data, at), at + 2 + short(data, at + 2)
-        if marker in (0xFFC4, 0xFFDB):
+        if marker in (_HUFFMAN, _STEPS):
             at += 4
             while at < end:
-                if marker == 0xFFC4:
+                if marker == _HUFFMAN:
                     at = _read_huffman(data, at, tables.huffman)
                 else:
                     at = _read_steps(data, at, tables.steps)
             _require(at == end)
-        elif marker == 0xFFDD:
+        elif marker == _INTERVAL:
             _require(end == at + 6)
             interval = short(data, at + 4)
-        elif marker in (0xFFC0, 0xFFC1):
+        elif marker in (_BASELINE, _EXTENDED):
             _require(not sof and data[at + 4] == 8)
             sof = at
-        elif marker == 0xFFEE:
+        elif marker == _ADOBE:
             # Adobe's segment may say that three components are not YCbCr.
-            unusual = unusual or end < at + 16 or data[at + 15] != 1
+            other_colours = other_colours or end < at + 16 or data[at + 15] != 1
         else:
-            _require(0xFFE0 <= marker <= 0xFFEF or marker == 0xFFFE)
+            _require(_FIRST_APPLICATION <= marker <= _LAST_APPLICATION or marker == _COMMENT)
         at = end
-    _require(sof > 0 and not (unusual and data[sof + 9] > 1))
+    _require(sof > 0 and not (other_colours and data[sof + 9] > 1))
     return _read_frame(data, sof, at, interval, tables)

@@ -38,6 +38,7 @@ def spacing(frame: Frame) -> int:
 
 @guarded
 def _note(scan: Scan, bit: int, number: int) -> None:
+    """Write a checkpoint."""
     for predictor in scan.predictors:
         if abs(predictor) >= _PREDICTOR_BIAS:
             raise ValueError
@@ -47,6 +48,7 @@ def _note(scan: Scan, bit: int, number: int) -> None:
 
 @guarded
 def _recall(scan: Scan, number: int) -> int:
+    """Restore a checkpoint's predictors, and return its bit offset."""
     bit = int(scan.checkpoints[number])
     for component in range(2, -1, -1):
         scan.predictors[component] = (bit & 2 * _PREDICTOR_BIAS - 1) - _PREDICTOR_BIAS
@@ -56,6 +58,7 @@ def _recall(scan: Scan, number: int) -> int:
 
 @guarded
 def _restart(scan: Scan, bit: int, number: int) -> int:
+    """Step over the restart marker that is due, and return the bit after it."""
     at = bit + 7 >> 3
     if short(scan.stream, at) != 0xFFD0 + (number & 7):
         raise ValueError
@@ -90,6 +93,7 @@ def _walk(
                 predictor += difference
                 if mcu >= shown:
                     block[0] = predictor
+                    # As `wide` is 1 or 2, this is `number // wide` down and `number % wide` across.
                     at = corner + ((number >> wide - 1) * stride + (number & wide - 1)) * size
                     transform(block, quantiser, size, data, at, stride)
             scan.predictors[component] = predictor
@@ -102,7 +106,7 @@ def read_window(file: Bytes, scan: Scan, planes: Planes, data: Bytes) -> None:
     """Decode the blocks of `planes` into `data`. A new file must be whole and undamaged."""
     frame, apart = scan.frame, spacing(scan.frame)
     size, restarts = unstuff(file, frame.start, scan.stream)
-    if size * 8 >> _OFFSET_BITS:
+    if size * 8 >> _OFFSET_BITS:  # 16 MiB
         raise ValueError
     for table in range(2):
         fill_pairs(scan.tables.huffman[2 + table], scan.pairs[table])

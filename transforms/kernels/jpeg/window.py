@@ -28,7 +28,7 @@ Wanted = tuple[int, int, int, int, int]
 _MOST_SHARE, _LEAST_BYTES = 0.85, 4096
 
 _HERE = Path(__file__).parent
-_SOURCES = [*sorted(_HERE.glob("*.py")), _HERE.with_name("lanes.py"), _HERE.with_name("resize.py")]
+_SOURCES = [*sorted(_HERE.glob("*.py")), *map(_HERE.with_name, ("jit.py", "lanes.py", "resize.py"))]
 
 
 @guarded
@@ -113,7 +113,8 @@ def decode(file: Bytes, known: Words, wanted: Wanted) -> tuple[Bytes, int, Words
 def decode_and_resize(files: Any, known: Any, orders: Words, out: Bytes) -> list[tuple[int, Words]]:
     """Decode each file and resize it into its frame. Return the indexes to keep, by number.
 
-    An order is a job for `resize_bytes`, and then the factor of reduction.
+    An order is a job for `resize_bytes`, and then the factor of reduction. A file that is
+    empty or does not suit gets an empty index, and its frame is left as it was.
     """
     news = []
     for i, order in enumerate(orders):

@@ -153,7 +153,11 @@ def share_groups(
     def timed(rows: slice) -> None:
         workers.check()
         start = perf_counter()
-        work(rows)
+        token = kernels.STOP_CHECK.set(workers.check)
+        try:
+            work(rows)
+        finally:
+            kernels.STOP_CHECK.reset(token)
         if get_ident() != caller:
             workers.clock.add(**{kind: perf_counter() - start})
 

@@ -16,6 +16,7 @@ Resizer = Callable[[slice, Bytes], list[int]]
 
 # What a dict entry, its key and an array's header take.
 _OVERHEAD = 200
+# Told apart by identity.
 _UNSUITED, _UNKNOWN = np.empty(0, np.int64), np.empty(0, np.int64)
 _NO_FILE = np.frombuffer(b"", np.uint8)
 
@@ -24,7 +25,8 @@ class CropIndex:
     """The checkpoints of the files met so far, within `budget` bytes. Threads can share it.
 
     Once it is full, further files are simply not indexed: under shuffling, evicting gains nothing.
-    An entry holds a checksum of its file, so it is never used for other content.
+    An entry holds a checksum of its file, so it is never used for other content. A key whose file
+    did not suit is not tried again, which at worst costs time.
     """
 
     def __init__(self, budget: int) -> None:
@@ -45,7 +47,7 @@ class CropIndex:
         `wanted` is y0, y1, x0 and x1, and the factor of reduction.
         """
         known = self._entries.get(key, _UNKNOWN)
-        if known is _UNSUITED:
+        if known is _UNSUITED or not kernels.jit.GUARDS_HOLD:
             return None
         file = np.frombuffer(data, np.uint8)
         pixels, left, entry, keep = kernels.jpeg.decode(file, known, wanted)
@@ -59,6 +61,8 @@ class CropIndex:
         An order is a job for `resize_bytes` and then the factor of reduction. `resize` returns the
         rows that it has not filled: those with no file, and those whose file does not suit.
         """
+        if not kernels.jit.GUARDS_HOLD:
+            return lambda rows, _: list(range(rows.start, rows.stop))
         entries = [self._entries.get(file[0], _UNKNOWN) if file else _UNSUITED for file in files]
         contents = [
             np.frombuffer(file[1], np.uint8) if file and entry is not _UNSUITED else _NO_FILE

@@ -6,7 +6,8 @@ numba's cache notices changes only to a kernel's own file, and to those that it 
 import importlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 # A kernel takes several arrays as a tuple, whose length is part of its type.
@@ -20,6 +21,9 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=LOCK.release,
         after_in_child=LOCK.release,
     )
+
+# Compiling takes seconds, so a thread calls this between its steps. It raises to give up.
+STOP_CHECK: ContextVar[Callable[[], None]] = ContextVar("STOP_CHECK", default=lambda: None)
 
 
 def group(arrays: Sequence[Any]) -> tuple[Any, ...]:

@@ -9,8 +9,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 
-from pixelmill.transforms.kernels import GROUP, LOCK
+from pixelmill.transforms.kernels import GROUP, LOCK, STOP_CHECK
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,6 +19,9 @@ INT = numba.int64
 FLOAT = numba.float64
 BOOL = numba.boolean
 NONE = numba.none
+
+# NUMBA_BOUNDSCHECK=0 overrules `guarded`, and then nothing that relies on it may run.
+GUARDS_HOLD = vars(numba.config)["BOUNDSCHECK"] != 0
 
 
 def reads(dtype: Any, ndim: int, layout: str = "C") -> Any:
@@ -61,6 +65,16 @@ def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], numba.extending.intrinsic(function))
 
 
+class _Stopper(event.Listener):  # type: ignore[misc]
+    """Lets the thread that compiles give up before each of numba's passes."""
+
+    def on_start(self, _: Any) -> None:
+        STOP_CHECK.get()()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
 class Kernel:
     """A function that is compiled for one signature when first called, and runs without the GIL.
 
@@ -84,7 +98,7 @@ class Kernel:
         return (self._compiled or self._compile())(*args)
 
     def _compile(self) -> Callable[..., Any]:
-        with LOCK:
+        with LOCK, event.install_listener("numba:run_pass", _Stopper()):
             if self._compiled is None:
                 # numba's cache has no lock, and processes that file two signatures under one name
                 # can mix them up. So each signature gets a function with a name of its own.

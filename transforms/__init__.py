@@ -7,7 +7,7 @@ from pixelmill.transforms.contract import check_op
 from pixelmill.transforms.errors import DataError, ParameterError, PixelmillError, SpecError
 from pixelmill.transforms.moves import Displace, Flip, Scale, Warp, Window
 from pixelmill.transforms.operation import Operation, register
-from pixelmill.transforms.ops import imported, imported_points  # which registers their ops
+from pixelmill.transforms.ops import imported, imported_effects, imported_points  # for their ops
 from pixelmill.transforms.ops.arithmetic import (
     Add,
     AssignAdd,
@@ -140,7 +140,7 @@ from pixelmill.transforms.spec import Spec, broadcast_shapes
 from pixelmill.transforms.trace import Trace
 
 Compose = Pipeline
-del imported, imported_points
+del imported, imported_effects, imported_points
 
 __all__ = [
     "CLAHE",

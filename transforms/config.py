@@ -188,6 +188,8 @@ def read_node(node: Any, kind: str, base: type[C], **given: Any) -> C:
     name, saved = node[kind], node.get("params", {})
     if name not in base._registry:
         advice = suggest(name, base._registry) or " If it is your own, import its module first."
+        if name == "Compose":
+            advice = " In a file it is called 'Pipeline'."
         raise ParameterError(f"unknown {kind} {brief(name)}.{advice}")
     cls: type[C] = base._registry[name]
     try:

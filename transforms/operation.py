@@ -3,13 +3,14 @@
 import dis
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields
-from functools import cache, cached_property
+from functools import cache
 from inspect import get_annotations
 from itertools import pairwise
 from typing import Any, ClassVar, TypeVar, dataclass_transform, overload
 
 import numpy as np
 
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.config import Config, define, read_node, write_node
 from pixelmill.transforms.devices.view import DeviceView, OffDeviceError
 from pixelmill.transforms.errors import ParameterError, SpecError, brief

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.params import FrozenDict
 

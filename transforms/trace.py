@@ -3,11 +3,11 @@
 import copy
 import math
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import ParameterError, SpecError
 from pixelmill.transforms.moves import Move
 from pixelmill.transforms.operation import Operation

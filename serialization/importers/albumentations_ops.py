@@ -10,7 +10,7 @@ from pixelmill import transforms as T
 from pixelmill.serialization.importers import assembly
 from pixelmill.serialization.importers.assembly import Ops
 from pixelmill.serialization.importers.entry import Entry
-from pixelmill.transforms.ops import imported
+from pixelmill.transforms.ops import imported, imported_effects
 
 # By OpenCV's numbers.
 _WARP_FILTERS = {0: "nearest", 1: "bilinear", 2: "bicubic"}
@@ -113,7 +113,7 @@ def _affine(entry: Entry) -> Ops:
     }
     fields |= {"scale_y": None} if entry.get("keep_ratio", False) else {}
     fields |= {"translate_unit": "share" if pixels is None else "pixel", **_warping(entry)}
-    return [imported.RandomAffineXY(_fixed_or_range(entry.get("rotate", 0)), **fields)]
+    return [imported_effects.RandomAffineXY(_fixed_or_range(entry.get("rotate", 0)), **fields)]
 
 
 def _shift_scale_rotate(entry: Entry) -> Ops:
@@ -121,7 +121,7 @@ def _shift_scale_rotate(entry: Entry) -> Ops:
     x, y = (entry.get(f"shift_limit_{axis}", None) for axis in "xy")
     scale = [1 + limit for limit in _range(entry.get("scale_limit", 0.1))]
     return [
-        imported.RandomAffineXY(
+        imported_effects.RandomAffineXY(
             _range(entry.get("rotate_limit", 45)),
             scale_x=scale,
             scale_y=scale,
@@ -136,12 +136,12 @@ def _perspective(entry: Entry) -> Ops:
     entry.only("keep_size", True)
     entry.only("fit_output", False)
     sigma = _range(entry.get("scale", (0.05, 0.1)), low=0)
-    return [imported.RandomCornerZoom(sigma, **_warping(entry))]
+    return [imported_effects.RandomCornerZoom(sigma, **_warping(entry))]
 
 
 def _random_scale(entry: Entry) -> Ops:
     factor = [1 + limit for limit in _range(entry.get("scale_limit", 0.1))]
-    return [imported.RandomScale(factor, **_resizing(entry))]
+    return [imported_effects.RandomScale(factor, **_resizing(entry))]
 
 
 def _normalize(entry: Entry) -> Ops:
@@ -202,12 +202,12 @@ def _rgb_shift(entry: Entry) -> Ops:
     limits = (_range(entry.get(f"{channel}_shift_limit", 20)) for channel in "rgb")
     # A range is in levels, unless it lies within -1..1.
     shares = ([end / (255 if max(map(abs, ends)) > 1 else 1) for end in ends] for ends in limits)
-    return [imported.RandomChannelShift(*shares)]
+    return [imported_effects.RandomChannelShift(*shares)]
 
 
 def _jitter(entry: Entry) -> Ops:
     factors = {key: entry.get(key, (0.8, 1.2)) for key in ("brightness", "contrast", "saturation")}
-    return [imported.CoarseColorJitter(**factors, hue=entry.get("hue", (-0.5, 0.5)))]
+    return [imported_effects.CoarseColorJitter(**factors, hue=entry.get("hue", (-0.5, 0.5)))]
 
 
 def _solarize(entry: Entry) -> Ops:
@@ -243,7 +243,9 @@ def _motion_blur(entry: Entry) -> Ops:
     direction = _range(entry.get("direction_range", 1))
     shift = 0.5 if entry.get("allow_shifted", True) else 0
     sizes = _odd_sizes(entry)
-    return [imported.RandomStreak(sizes, angle=(-high, -low), direction=direction, shift=shift)]
+    return [
+        imported_effects.RandomStreak(sizes, angle=(-high, -low), direction=direction, shift=shift)
+    ]
 
 
 def _gaussian_blur(entry: Entry) -> Ops:
@@ -293,7 +295,7 @@ def _dropout(entry: Entry) -> Ops:
 def _erasing(entry: Entry) -> Ops:
     entry.only("fill_mask", None)
     scale, ratio = entry.get("scale", (0.02, 0.33)), entry.get("ratio", (0.3, 3.3))
-    return [imported.RandomHole(scale, ratio, fill=entry.get("fill", 0))]
+    return [imported_effects.RandomHole(scale, ratio, fill=entry.get("fill", 0))]
 
 
 # Without a `p`, these always run.

@@ -36,7 +36,7 @@ def from_pretrained(
             f"got {type(folder_or_hub_name).__name__}. For a processor, call its save_pretrained."
         )
     source = os.fspath(folder_or_hub_name)
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     try:
         if source and path.exists():
             if revision is not None:

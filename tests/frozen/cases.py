@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
-from pixelmill.transforms.ops import imported
+from pixelmill.transforms.ops import imported, imported_effects
 from pixelmill.transforms.ops.imported_points import WithPointList
 
 OPS = {}
@@ -86,13 +86,16 @@ add(T.RandomAffine(20, (0.1, 0.2), (0.8, 1.2), (-9, 9, -5, 5), **SLANT, **WARP),
 add(T.RandomAffine(20, (0.1, 0.2), (0.8, 1.2), 10), name="usual", tolerance=1)
 AXES = {"scale_x": (0.8, 1.2), "scale_y": (0.9, 1), "shear_x": (-5, 5), "shear_y": (0, 9)}
 SHIFTS = {"translate_x": (-3, 3), "translate_y": (0, 4), "translate_unit": "pixel"}
-add(imported.RandomAffineXY((-20, 20), **AXES, **SHIFTS, **WARP), tolerance=1)
-add(imported.RandomCornerZoom((0.1, 0.2), **WARP), tolerance=1)
-add(imported.RandomScale((0.5, 1.5), interpolation="bicubic"))
-add(imported.RandomHole((0.1, 0.2), (0.5, 2), fill=7))
-add(imported.RandomStreak((5, 9), angle=(10, 80), direction=(-0.5, 0.8), shift=0.4), tolerance=1)
-add(imported.RandomChannelShift((-0.2, 0), (0, 0.1), (-0.3, 0.3)))
-add(imported.CoarseColorJitter(0.2, 0.3, 0.4, 0.1), tolerance=2, needs="cv2")
+add(imported_effects.RandomAffineXY((-20, 20), **AXES, **SHIFTS, **WARP), tolerance=1)
+add(imported_effects.RandomCornerZoom((0.1, 0.2), **WARP), tolerance=1)
+add(imported_effects.RandomScale((0.5, 1.5), interpolation="bicubic"))
+add(imported_effects.RandomHole((0.1, 0.2), (0.5, 2), fill=7))
+add(
+    imported_effects.RandomStreak((5, 9), angle=(10, 80), direction=(-0.5, 0.8), shift=0.4),
+    tolerance=1,
+)
+add(imported_effects.RandomChannelShift((-0.2, 0), (0, 0.1), (-0.3, 0.3)))
+add(imported_effects.CoarseColorJitter(0.2, 0.3, 0.4, 0.1), tolerance=2, needs="cv2")
 add(
     T.Perspective(
         [(0, 0), (44, 0), (44, 36), (0, 36)], [(2, 1), (40, 3), (36, 30), (1, 35)], **WARP

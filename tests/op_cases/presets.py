@@ -4,17 +4,15 @@ import numpy as np
 from support import encode, noise, picture
 
 from pixelmill import transforms as T
-from pixelmill.transforms.ops.imported import (
+from pixelmill.transforms.ops.imported import DecodeIfNeeded, FilterBoxes, ReduceLabels
+from pixelmill.transforms.ops.imported_effects import (
     CoarseColorJitter,
-    DecodeIfNeeded,
-    FilterBoxes,
     RandomAffineXY,
     RandomChannelShift,
     RandomCornerZoom,
     RandomHole,
     RandomScale,
     RandomStreak,
-    ReduceLabels,
 )
 from pixelmill.transforms.ops.imported_points import WithPointList
 

@@ -3,12 +3,13 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from pixelmill.transforms.batching.workers import Workers
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import Rng, derive

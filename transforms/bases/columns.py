@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import SpecError, brief
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.rng import Rng

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import repeat
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pixelmill.transforms.batching.pile import Pile
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import Displace, Flip, Move, checked, size_after
 from pixelmill.transforms.operation import Operation

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.devices.device import Device, Tensor
 from pixelmill.transforms.devices.view import DeviceView
 from pixelmill.transforms.errors import ContractError, SpecError, brief

@@ -153,11 +153,7 @@ def share_groups(
     def timed(rows: slice) -> None:
         workers.check()
         start = perf_counter()
-        token = kernels.STOP_CHECK.set(workers.check)
-        try:
-            work(rows)
-        finally:
-            kernels.STOP_CHECK.reset(token)
+        work(rows)
         if get_ident() != caller:
             workers.clock.add(**{kind: perf_counter() - start})
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Generic, Self, TypeVar
 
+from pixelmill.transforms import kernels
 from pixelmill.transforms.batching.buffers import Buffers
 from pixelmill.transforms.batching.cores import usable_cores
 from pixelmill.transforms.params import Count, argument
@@ -191,6 +192,7 @@ class Workers:
                 raise
 
     def _serve(self) -> None:
+        kernels.STOP_CHECK.set(self.check)
         while work := self._next_work():
             work()
             del work  # or an idle thread would keep its last batch alive

@@ -50,22 +50,6 @@ class HeldFile(File):
         return self._data
 
 
-class FileRange(File):
-    """`size` bytes from `start` in an archive, which had `stamp` when they were found there."""
-
-    __slots__ = ("size", "stamp", "start")
-
-    def __init__(self, path: str, start: int, size: int, stamp: tuple[int, int]) -> None:
-        self.path, self.start, self.size, self.stamp = path, start, size, stamp
-
-    def _content(self) -> bytes:
-        with open(self.path, "rb") as file:
-            if stamp_of(file.fileno()) != self.stamp:
-                raise ValueError("it has changed since it was indexed. Make the dataset anew.")
-            file.seek(self.start)
-            return file.read(self.size)
-
-
 def read_files(files: Sequence[Any], room: NDArray[np.uint8]) -> list[bytes | memoryview]:
     """Return the content of files of one kind, or of as many as fit `room`, which may hold it."""
     if isinstance(files[0], bytes):

@@ -15,9 +15,10 @@ _XYZ = np.array(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
 ) / np.array([[0.950456], [1], [1.088754]])
 _TO_XYZ = np.rint(_XYZ * 4096).astype(int32)
-_FROM_XYZ = np.linalg.inv(_XYZ).astype(float32)
-# Linear light has this many steps on the way in, as in OpenCV, and this many on the way out.
-_IN_STEPS, _OUT_STEPS = 2040, 16384
+_FROM_XYZ = np.rint(np.linalg.inv(_XYZ) * 4096).astype(np.int64)
+_ONE = 2**14
+# As in OpenCV, linear light has this many steps on the way in, and this many on the way out.
+_IN_STEPS, _OUT_STEPS = 2040, 4096
 
 
 def _tables() -> tuple[NDArray[int32], NDArray[int32], Bytes]:
@@ -34,7 +35,15 @@ def _tables() -> tuple[NDArray[int32], NDArray[int32], Bytes]:
     )
 
 
+def _lightness() -> NDArray[np.int64]:
+    """Return Y, and its cube root, for each byte of L*."""
+    root = (np.arange(256) * 100 / 255 + 16) / 116
+    light = np.where(root > 6 / 29, root**3, (root - 16 / 116) * 108 / 841)
+    return np.array(np.rint(np.stack([light, root]) * _ONE), np.int64)
+
+
 _LINEAR, _ROOT, _ENCODED = _tables()
+_LIGHT = _lightness()
 
 
 @inner
@@ -55,20 +64,22 @@ def to_lab(pixels: Bytes, planes: Bytes) -> None:
 
 
 @inner
-def _cube(root: float) -> float:
-    return root * root * root if root > 6 / 29 else (root - 16 / 116) * (108 / 841)
+def _cube(root: int) -> int:
+    if root > 6 * _ONE // 29:
+        return root * root // _ONE * root // _ONE
+    return int(root * 108 / 841) - _ONE * 16 // 116 * 108 // 841
 
 
 @kernel(reads(uint8, 2), writes(uint8, 2))
 def from_lab(planes: Bytes, pixels: Bytes) -> None:
-    """Undo `to_lab`, clipping colours that RGB does not have."""
+    """Undo `to_lab` in OpenCV's fixed point, clipping colours that RGB does not have."""
     for i in range(len(pixels)):
-        root = (planes[0, i] * (100 / 255) + 16) * (1 / 116)
-        x = _cube(root + (planes[1, i] - 128.0) * (1 / 500))
-        y, z = _cube(root), _cube(root - (planes[2, i] - 128.0) * (1 / 200))
+        y, root = _LIGHT[0, planes[0, i]], _LIGHT[1, planes[0, i]]
+        x = _cube(root + ((planes[1, i] * 268435 + 128) >> 13) - 128 * _ONE // 500)
+        z = _cube(root - ((planes[2, i] * 41943 + 16) >> 9) + 128 * _ONE // 200 - 1)
         for c in range(3):
             light = _FROM_XYZ[c, 0] * x + _FROM_XYZ[c, 1] * y + _FROM_XYZ[c, 2] * z
-            pixels[i, c] = _ENCODED[min(max(int(light * _OUT_STEPS + 0.5), 0), _OUT_STEPS)]
+            pixels[i, c] = _ENCODED[min(max((light + _ONE // 2) // _ONE, 0), _OUT_STEPS - 1)]
 
 
 @inner

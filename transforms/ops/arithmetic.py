@@ -1,13 +1,13 @@
 """Arithmetic on arrays."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from pixelmill.transforms.bases.columns import ColumnOp
 from pixelmill.transforms.bases.value import ValueOp
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.constants import Numbers
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import register

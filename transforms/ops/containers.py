@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, combinations
 from typing import Annotated, Any
 
 from pixelmill.transforms.bases.choice import ChoiceOp, Container, on_behalf
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.params import (

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import KW_ONLY
-from functools import cached_property
 from typing import Literal
 
 from pixelmill.transforms import portable
 from pixelmill.transforms.bases import geometric
 from pixelmill.transforms.bases.geometric import GeometricOp, height_and_width
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.errors import SpecError
 from pixelmill.transforms.moves import (
     Arithmetic,

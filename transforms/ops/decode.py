@@ -1,7 +1,6 @@
 """From files to pixels."""
 
 from dataclasses import KW_ONLY
-from functools import cached_property
 from io import IOBase
 from typing import Annotated, Any, Literal
 
@@ -10,6 +9,7 @@ import numpy as np
 from pixelmill.transforms import codecs
 from pixelmill.transforms.batching.pile import Pile
 from pixelmill.transforms.batching.stacking import Files
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.codecs.crop_index import CropIndex
 from pixelmill.transforms.codecs.jpeg import Jpeg, open_jpeg
 from pixelmill.transforms.codecs.mask import decode_mask

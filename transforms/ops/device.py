@@ -2,11 +2,11 @@
 
 import copy
 import re
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
 
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.devices.device import Device, find_device
 from pixelmill.transforms.devices.plans import Plan
 from pixelmill.transforms.devices.samples import TensorSample, bind, bound_for, tensors

@@ -1,13 +1,14 @@
 """Shifting and scaling values for a model."""
 
 from dataclasses import KW_ONLY
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from pixelmill.transforms.bases.image import map_frames
 from pixelmill.transforms.bases.value import ValueOp
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.devices.device import Device, Tensor, find_device
 from pixelmill.transforms.errors import ParameterError, SpecError
 from pixelmill.transforms.operation import Operation, register

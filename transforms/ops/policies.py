@@ -1,11 +1,12 @@
 """Augmentation policies."""
 
 from collections.abc import Mapping
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.moves import WarpInterpolation
 from pixelmill.transforms.operation import register
 from pixelmill.transforms.ops.policy_steps import Drawn, Policy

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from pixelmill.transforms.bases.image import BYTES, Photometric
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.config import _defaults
 from pixelmill.transforms.operation import Operation
 from pixelmill.transforms.ops.color import AdjustSaturation

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
-from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from pixelmill.transforms.bases.image import ImageOp, ToneOp
+from pixelmill.transforms.cached import cached_property
 from pixelmill.transforms.moves import WarpInterpolation
 from pixelmill.transforms.operation import Operation, register
 from pixelmill.transforms.ops.policy_steps import Drawn, Policy, unchecked

@@ -4,11 +4,12 @@ import tracemalloc
 import numpy as np
 import pytest
 from source_files import yolo
-from support import assert_same, encode, picture
+from support import assert_same, encode, noise, picture
 
 import pixelmill
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
+from pixelmill.transforms.batching.workers import Workers
 
 TRAIN = [T.Decode(), T.RandomResizedCrop(8, scale=(1, 1), ratio=(0.1, 10))]
 BAD = [1, 6, 7]
@@ -167,3 +168,22 @@ def test_a_share_of_errors_does_not_grow_with_repeats(folder):
     spoil(folder)  # 3 of 12
     with pytest.raises(T.DataError, match="3 bad samples"):
         list(ds.Loader(data, on_error="skip", max_errors=0.2))
+
+
+def test_failed_batches_are_freed_without_the_cycle_collector(tmp_path):
+    for number in range(64):
+        data = encode(noise(40, 40, 3, seed=number))
+        (tmp_path / f"{number:02}.jpg").write_bytes(data if number % 9 else data[:900])
+    data = ds.ImageFolder(tmp_path).map([T.Decode(), T.Resize((8, 8))]).batch(16)
+    loader = ds.Loader(data, 4, on_error="replace")
+    list(loader)
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(thing) is Workers for thing in gc.get_objects())
+        for _ in range(5):
+            list(loader)
+            next(iter(loader))
+        assert sum(type(thing) is Workers for thing in gc.get_objects()) <= before + 1
+    finally:
+        gc.enable()

@@ -147,7 +147,8 @@ class Collator:
             try:
                 planned.append(fetch(row))
             except DataError as error:  # it waits its turn, so the first bad sample is reported
-                planned.append(error)
+                # With its traceback it would hold this frame, and so the batch, in a cycle.
+                planned.append(error.with_traceback(None) if self._rescue else error)
         fetched = perf_counter()
         for row, sample in zip(rows, planned, strict=True):
             check()

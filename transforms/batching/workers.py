@@ -45,6 +45,7 @@ class Task(Generic[R]):
             self._outcome.append(error)
             self._failed = True
         self._unfinished.release()
+        del self  # an error's traceback holds this frame, and a cycle would keep its batch alive
 
     def cancel(self) -> None:
         """End a task that no thread has taken."""
@@ -156,8 +157,11 @@ class Workers:
         with self._lock:
             self._shared.remove(shared)
             self._changed.wait_for(lambda: not shared.running)
-        if shared.errors:
-            raise shared.errors[min(shared.errors)]
+        try:
+            if shared.errors:
+                raise shared.errors[min(shared.errors)]
+        finally:
+            shared.errors.clear()  # as in `Task.run`
 
     def check(self) -> None:
         """Raise `Stopped` once the pool is closed. Work calls this between samples."""

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import sys
+import threading
 from pathlib import Path
 
 import torch
@@ -109,3 +110,6 @@ else:
     for checkpoint in sys.argv[4:]:
         run(checkpoint, workers=0, resume=checkpoint)
     dist.destroy_process_group()
+    assert "pixelmill" not in [thread.name for thread in threading.enumerate()]
+    # gloo's threads live on, and abort the process if they free a tensor while Python shuts down.
+    os._exit(0)

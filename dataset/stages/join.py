@@ -60,7 +60,7 @@ class Concat(Join):
     """See `Dataset.concat`."""
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self._countable(self._starts[-1])
 
     @cached_property
     def _starts(self) -> list[int]:

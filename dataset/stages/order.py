@@ -110,7 +110,9 @@ class WeightedSample(Reshuffle, ReorderByNumbers):
         if len(self.weights.array) != len(self.data):
             got = len(self.weights.array)
             raise self._error("weights", f"got {got} weights for {len(self.data)} samples")
-        return self.count or len(self.data if self.replacement else self._candidates)
+        return self._countable(
+            self.count or len(self.data if self.replacement else self._candidates)
+        )
 
     @cached_property
     def _candidates(self) -> Rows:
@@ -145,7 +147,7 @@ class Balance(Reshuffle):
         require_in_schema(self.name, ["label"], self.data._schema)
 
     def __len__(self) -> int:
-        return self.per_class * len(self._sizes)
+        return self._countable(self.per_class * len(self._sizes))
 
     @cached_property
     def _sizes(self) -> Rows:
@@ -180,7 +182,7 @@ class Repeat(Reorder):
     each: bool = False
 
     def __len__(self) -> int:
-        return self.count * self._lap_length
+        return self._countable(self.count * self._lap_length)
 
     @cached_property
     def _lap_length(self) -> int:

@@ -1,5 +1,6 @@
 """The bases of the stages."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,6 +29,12 @@ class Stage(Dataset):
 
     def __len__(self) -> int:
         return len(self.data)
+
+    def _countable(self, length: int) -> int:
+        """Return a length that this stage has multiplied or added up, if `len` can give it."""
+        if length > sys.maxsize:
+            raise self._error("", f"would give {length:,} samples; the most is {sys.maxsize:,}")
+        return length
 
     def __repr__(self) -> str:
         return f"{self.data!r}.{super().__repr__()}"

@@ -1,7 +1,4 @@
-"""Whatever is done to a source's file, the outcome is samples or one of our errors.
-
-For a long run, set FUZZ_CASES to the number of cases for each file, and FUZZ_SEED.
-"""
+"""Whatever is done to a source's file, the outcome is samples or one of our errors."""
 
 import copy
 import gzip
@@ -15,6 +12,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
+from fuzzing import SCALE
 from PIL import Image
 from source_files import GOOD, PHOTO, coco, put, shard, voc, yolo
 from support import encode, noise
@@ -22,7 +20,7 @@ from support import encode, noise
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 
-CASES, SEED = int(os.environ.get("FUZZ_CASES", 80)), int(os.environ.get("FUZZ_SEED", 0))
+CASES = 80 * SCALE
 
 TOKEN = re.compile(rb'"[^"\n]*"|[\w.]+|\[[^\[\]]*\]|\{[^{}]*\}|<(\w+)>[^<]*</\1>')
 WORDS = [
@@ -182,7 +180,7 @@ def read(source):
 @pytest.mark.parametrize("make", FILES.values(), ids=FILES)
 def test_damaged_files_give_samples_or_our_errors(tmp_path, make):
     source, name = make(tmp_path)
-    good, rng, outcomes = (tmp_path / name).read_bytes(), random.Random(SEED), Counter()
+    good, rng, outcomes = (tmp_path / name).read_bytes(), random.Random(0), Counter()
     whole = read(source)
     assert whole == len(source)
     for _ in range(CASES):

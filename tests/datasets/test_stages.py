@@ -295,3 +295,10 @@ def test_a_fixed_part_cannot_follow_a_reshuffle(shuffled, stage, argument):
 def test_mistakes(make, words):
     with pytest.raises(T.PixelmillError, match=words):
         make()
+
+
+def test_a_length_beyond_counting_is_refused():
+    labelled, long = ds.Arrays(label=np.arange(3)), TEN.repeat(2**59)
+    for data in (labelled.balance(2**62), long.repeat(2), long.concat(long)):
+        with pytest.raises(T.ParameterError, match=r"would give .* samples; the most is"):
+            len(data)

@@ -35,7 +35,7 @@ def outcome(source, example=IMAGE, load=serialization.loads):
     try:
         assert serialization.loads(serialization.dumps(loaded)) == loaded
         if isinstance(loaded, ds.Dataset):
-            if loaded.__len__() > 10**6:
+            if max(map(len, loaded._chain())) > 10**6:
                 return "a long epoch"  # whose order rightly takes memory
             with ds.Loader(loaded, workers=0) as loader:
                 list(islice(loader, 2))

@@ -84,9 +84,7 @@ def suggest(word: Any, choices: Any) -> str:
 def warn(text: str) -> None:
     """Warn at the user's own line, however deep in a chain the cause was found."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
-        ("pixelmill.", "functools")
-    ):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("pixelmill."):
         frame, level = frame.f_back, level + 1
     warnings.warn(text, stacklevel=level)
 

@@ -14,7 +14,7 @@ from pixelmill.dataset.base import step
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Lister, is_junk
 from pixelmill.dataset.sources.source import NUMBER, TEXT, Index, Source, expand, file_columns
 from pixelmill.dataset.sources.text import MalformedError, refuse_special, to_whole
-from pixelmill.transforms.codecs.file import File, stamp_of
+from pixelmill.transforms.codecs.file import File
 from pixelmill.transforms.errors import DataError, ParameterError, brief
 from pixelmill.transforms.params import PathText, Some
 from pixelmill.transforms.schema import Schema
@@ -38,6 +38,12 @@ class _Headers(io.BufferedReader):
         return super().read(size)
 
 
+def _stamp_of(descriptor: int) -> tuple[int, int]:
+    """Return what changes when an open file is rewritten: its size and time."""
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns
+
+
 class Member(File):
     """`size` bytes from `start` in a shard, which had `stamp` when they were found there."""
 
@@ -50,7 +56,7 @@ class Member(File):
 
     def _content(self) -> bytes:
         with open(self.shard, "rb") as file:
-            if stamp_of(file.fileno()) != self.stamp:
+            if _stamp_of(file.fileno()) != self.stamp:
                 raise ValueError(
                     "its shard has changed since it was indexed. Make the dataset anew."
                 )
@@ -75,7 +81,7 @@ class _Shards(Index):
         refuse_special(path)
         try:
             with _Headers(io.FileIO(path)) as file:
-                self._shards.append((path, stamp_of(file.fileno())))
+                self._shards.append((path, _stamp_of(file.fileno())))
                 for key, members in _group(file).items():
                     self._add(key, members, file)
         except OSError as error:

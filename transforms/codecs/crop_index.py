@@ -55,14 +55,15 @@ class CropIndex:
             self._keep(key, entry)
         return (pixels, left) if len(entry) else None
 
-    def resizer(self, files: Sequence[Keyed | None], orders: NDArray[np.int64]) -> Resizer:
+    def resizer(self, files: Sequence[Keyed | None], orders: NDArray[np.int64]) -> Resizer | None:
         """Return `resize(rows, out)`, which decodes and resizes a group of files in one call.
 
         An order is a job for `resize_bytes` and then the factor of reduction. `resize` returns the
         rows that it has not filled: those with no file, and those whose file does not suit.
+        There is no such function where the kernels' bounds go unchecked.
         """
         if not kernels.jit.GUARDS_HOLD:
-            return lambda rows, _: list(range(rows.start, rows.stop))
+            return None
         entries = [self._entries.get(file[0], _UNKNOWN) if file else _UNSUITED for file in files]
         contents = [
             np.frombuffer(file[1], np.uint8) if file and entry is not _UNSUITED else _NO_FILE
@@ -74,7 +75,7 @@ class CropIndex:
             left = []
             for number, entry in kernels.jpeg.decode_and_resize(*group, orders[rows], out):
                 row = rows.start + number
-                if file := files[row]:
+                if (file := files[row]) and entries[row] is not _UNSUITED:
                     self._keep(file[0], entry)
                 if not len(entry):
                     left.append(row)

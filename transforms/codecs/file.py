@@ -69,9 +69,3 @@ def read_files(files: Sequence[Any], room: NDArray[np.uint8]) -> list[bytes | me
             break
         contents.append(content)
     return contents
-
-
-def stamp_of(descriptor: int) -> tuple[int, int]:
-    """Return what changes when an open file is rewritten: its size and time."""
-    status = os.fstat(descriptor)
-    return status.st_size, status.st_mtime_ns

@@ -2,14 +2,25 @@
 
 from pixelmill.transforms.core import old_names as _old_names
 from pixelmill.transforms.core import pickling as _pickling
+from pixelmill.transforms.core import signatures as _signatures
 from pixelmill.transforms.core.errors import DataError, ParameterError, PixelmillError, SpecError
 from pixelmill.transforms.core.moves import Displace, Flip, Scale, Warp, Window
 from pixelmill.transforms.core.pickling import restore
 from pixelmill.transforms.core.rng import Rng
 from pixelmill.transforms.core.spec import Spec, broadcast_shapes
+from pixelmill.transforms.engine.map_back import map_back
+from pixelmill.transforms.engine.stitching import Stitcher
 from pixelmill.transforms.engine.tensor_op import TensorOp
 from pixelmill.transforms.engine.trace import Trace
-from pixelmill.transforms.ops import imported, imported_effects, imported_points  # for their ops
+from pixelmill.transforms.ops import (  # for their ops
+    imported,
+    imported_effects,
+    imported_outputs,
+    imported_points,
+    imported_sizes,
+    imported_timm,
+    imported_wrapped,
+)
 from pixelmill.transforms.ops.arithmetic import (
     Add,
     AssignAdd,
@@ -29,16 +40,19 @@ from pixelmill.transforms.ops.arrays import (
     Unique,
 )
 from pixelmill.transforms.ops.bases.batch import BatchOp
+from pixelmill.transforms.ops.bases.combine import CombineOp
 from pixelmill.transforms.ops.bases.geometric import GeometricOp
 from pixelmill.transforms.ops.bases.operation import Operation, register
+from pixelmill.transforms.ops.bases.sample import SampleOp
 from pixelmill.transforms.ops.bases.value import ValueOp
-from pixelmill.transforms.ops.blur import BoxBlur, GaussianBlur, MedianBlur, MotionBlur
+from pixelmill.transforms.ops.blur import BoxBlur, GaussianBlur, MedianBlur, MotionBlur, Sharpen
 from pixelmill.transforms.ops.boxes import (
     BoundingBoxAugment,
     ConvertBoundingBoxFormat,
     RandomIoUCrop,
     SanitizeBoundingBoxes,
 )
+from pixelmill.transforms.ops.buckets import ResizeToBucket
 from pixelmill.transforms.ops.channels import (
     RGB,
     ConvertColor,
@@ -53,6 +67,7 @@ from pixelmill.transforms.ops.color import (
     AdjustSaturation,
     ColorJitter,
     RandomColor,
+    RandomHsvGain,
     RandomHsvShift,
     RandomPhotometricDistort,
 )
@@ -83,10 +98,11 @@ from pixelmill.transforms.ops.crop import (
     RandomResizedCrop,
     ResizedCrop,
 )
+from pixelmill.transforms.ops.crop_to_box import CropToBox
 from pixelmill.transforms.ops.decode import Decode
 from pixelmill.transforms.ops.device import ToDevice, ToTorch
 from pixelmill.transforms.ops.distort import ElasticTransform, Perspective, RandomPerspective
-from pixelmill.transforms.ops.erase import CoarseDropout, CutOut, Erase, RandomErasing
+from pixelmill.transforms.ops.erase import CoarseDropout, CutOut, Erase, GridDropout, RandomErasing
 from pixelmill.transforms.ops.fit import Letterbox, ResizeToFit
 from pixelmill.transforms.ops.flip import (
     HorizontalFlip,
@@ -94,19 +110,26 @@ from pixelmill.transforms.ops.flip import (
     RandomVerticalFlip,
     VerticalFlip,
 )
+from pixelmill.transforms.ops.keep_geometry import KeepGeometry
 from pixelmill.transforms.ops.labels import ExtractFeatures, OneHot
 from pixelmill.transforms.ops.layout import HWC2CHW, PILToTensor, ToImage, ToTensor
+from pixelmill.transforms.ops.lens import ElasticDistortion, GridDistortion, OpticalDistortion
+from pixelmill.transforms.ops.masks import RemapMask, WithMaskFill
 from pixelmill.transforms.ops.mixing import CutMix, MixUp
 from pixelmill.transforms.ops.mosaic import Mosaic
 from pixelmill.transforms.ops.multicrop import FiveCrop, SlicePatches, TenCrop
-from pixelmill.transforms.ops.noise import JPEG, GaussianNoise
+from pixelmill.transforms.ops.noise import JPEG, Downscale, GaussianNoise
 from pixelmill.transforms.ops.normalize import (
     LinearTransformation,
     Normalize,
     NormalizePad,
     Rescale,
 )
-from pixelmill.transforms.ops.pad import Pad, PadToSize, RandomZoomOut
+from pixelmill.transforms.ops.outlines import DrawMasks, FitBoxes
+from pixelmill.transforms.ops.overlay import Blend, CopyPaste
+from pixelmill.transforms.ops.pad import CropAndPad, Pad, PadToSize, RandomZoomOut
+from pixelmill.transforms.ops.patch_count import count_patches
+from pixelmill.transforms.ops.patches import CutPatches, ResizeToPatchBudget
 from pixelmill.transforms.ops.pipeline import Pipeline
 from pixelmill.transforms.ops.policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from pixelmill.transforms.ops.resize import (
@@ -115,11 +138,18 @@ from pixelmill.transforms.ops.resize import (
     Resize,
     ScaleJitter,
 )
+from pixelmill.transforms.ops.safe_crops import (
+    BBoxSafeRandomCrop,
+    CropNonEmptyMaskIfExists,
+    RandomSizedBBoxSafeCrop,
+)
+from pixelmill.transforms.ops.schedule import RandomBatchResize, Schedule
 from pixelmill.transforms.ops.sharpness import (
     AdjustSharpness,
     RandomAdjustSharpness,
     RandomSharpness,
 )
+from pixelmill.transforms.ops.tiles import CutTiles
 from pixelmill.transforms.ops.timm_policy import TimmRandAugment
 from pixelmill.transforms.ops.tone import (
     AdjustBrightness,
@@ -139,11 +169,13 @@ from pixelmill.transforms.ops.warp import (
     RandomAffine,
     RandomRotate90,
     RandomRotation,
+    RandomWarp,
     Rotate,
 )
 
 Compose = Pipeline
-del imported, imported_effects, imported_points
+del imported, imported_effects, imported_outputs, imported_points, imported_sizes, imported_timm
+del imported_wrapped
 
 __all__ = [
     "CLAHE",
@@ -162,40 +194,56 @@ __all__ = [
     "AugMix",
     "AutoAugment",
     "AutoContrast",
+    "BBoxSafeRandomCrop",
     "BatchOp",
+    "Blend",
     "BoundingBoxAugment",
     "BoxBlur",
     "CenterCrop",
     "CoarseDropout",
     "ColorJitter",
+    "CombineOp",
     "Compose",
     "Concatenate",
     "ConvertBoundingBoxFormat",
     "ConvertColor",
     "ConvertImageDtype",
+    "CopyPaste",
     "Crop",
+    "CropAndPad",
+    "CropNonEmptyMaskIfExists",
+    "CropToBox",
     "CutMix",
     "CutOut",
+    "CutPatches",
+    "CutTiles",
     "DataError",
     "Decode",
     "Displace",
     "Divide",
+    "Downscale",
+    "DrawMasks",
     "Duplicate",
+    "ElasticDistortion",
     "ElasticTransform",
     "Equalize",
     "Erase",
     "ExtractFeatures",
     "Fill",
+    "FitBoxes",
     "FiveCrop",
     "Flip",
     "GaussianBlur",
     "GaussianNoise",
     "GeometricOp",
     "Grayscale",
+    "GridDistortion",
+    "GridDropout",
     "HorizontalFlip",
     "HsvToRgb",
     "Identity",
     "Invert",
+    "KeepGeometry",
     "L2Normalize",
     "Lambda",
     "Letterbox",
@@ -210,6 +258,7 @@ __all__ = [
     "NormalizePad",
     "OneHot",
     "Operation",
+    "OpticalDistortion",
     "PILToTensor",
     "Pad",
     "PadEnd",
@@ -224,6 +273,7 @@ __all__ = [
     "RandomAffine",
     "RandomApply",
     "RandomAutocontrast",
+    "RandomBatchResize",
     "RandomBrightnessContrast",
     "RandomChannelPermutation",
     "RandomChoice",
@@ -234,6 +284,7 @@ __all__ = [
     "RandomGamma",
     "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomHsvGain",
     "RandomHsvShift",
     "RandomInvert",
     "RandomIoUCrop",
@@ -249,25 +300,34 @@ __all__ = [
     "RandomSelectSubpolicy",
     "RandomSharpness",
     "RandomShortestSize",
+    "RandomSizedBBoxSafeCrop",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomWarp",
     "RandomZoomOut",
+    "RemapMask",
     "Rescale",
     "Reshape",
     "Resize",
+    "ResizeToBucket",
     "ResizeToFit",
+    "ResizeToPatchBudget",
     "ResizedCrop",
     "RgbToHsv",
     "Rng",
     "Rotate",
+    "SampleOp",
     "SanitizeBoundingBoxes",
     "Scale",
     "ScaleJitter",
+    "Schedule",
+    "Sharpen",
     "Slice",
     "SlicePatches",
     "Solarize",
     "Spec",
     "SpecError",
+    "Stitcher",
     "Subtract",
     "TenCrop",
     "TensorOp",
@@ -287,11 +347,15 @@ __all__ = [
     "Views",
     "Warp",
     "Window",
+    "WithMaskFill",
     "broadcast_shapes",
     "check_op",
+    "count_patches",
+    "map_back",
     "register",
     "restore",
 ]
 
 _pickling.pickle_exports(__name__)
 _old_names.install_old_names(__name__)
+_signatures.tidy_exports(__name__)

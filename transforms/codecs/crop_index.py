@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The first words of the memory, which `kernels/crop_index.py` describes.
-_USED, _FILES = 0, 1
-_WORD = 8
+USED, _FILES, HEAD_WORDS = 0, 1, 3
+WORD = 8
 # Without this, Linux counts untouched pages against the host. Python names it only from 3.13.
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 # Where address space is rationed, the index takes at most one part in this many of what is left.
@@ -27,10 +27,14 @@ class CropIndex:
 
     def __init__(self, budget: int) -> None:
         self.budget = budget
-        self.memory = _reserve(budget // _WORD)
+        self.memory = _reserve(budget // WORD)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CropIndex, (self.budget,)  # a copy learns anew
+
+    def memory_for_work(self) -> NDArray[np.int64]:
+        """Return `memory`, with room for the next files if the budget allows."""
+        return self.memory
 
     def __len__(self) -> int:
         return self._count(_FILES)
@@ -38,18 +42,19 @@ class CropIndex:
     @property
     def size(self) -> int:
         """The bytes in use."""
-        return self._count(_USED) * _WORD
+        return self._count(USED) * WORD
 
     def _count(self, at: int) -> int:
-        return min(max(int(self.memory[at]), 0), len(self.memory)) if at < len(self.memory) else 0
+        words = self.memory
+        return min(max(words.item(at), 0), len(words)) if at < len(words) else 0
 
 
 def _reserve(words: int) -> NDArray[np.int64]:
-    """Return so many zeros, or fewer if the host cannot spare them."""
+    """Return this many zeros, or fewer if the host cannot spare them."""
     while words > 0:
         try:
-            _map(_PARTS * words * _WORD).close()
-            return np.frombuffer(_map(words * _WORD), np.int64)
+            _map(_PARTS * words * WORD).close()
+            return np.frombuffer(_map(words * WORD), np.int64)
         except (OSError, OverflowError):
             words //= 2
     return np.empty(0, np.int64)

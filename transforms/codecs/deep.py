@@ -2,7 +2,8 @@
 
 import io
 import re
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from pixelmill.transforms.codecs.pixels import Request
 from pixelmill.transforms.core.errors import DataError
 from pixelmill.transforms.core.spec import Array
 
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK = 0, 1, 2, 3, 5
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB, _PALETTE, _CMYK, _YCBCR = 0, 1, 2, 3, 5, 6
+_JPEG, _PACKBITS = 7, 32773
+_JPEGS = (6, _JPEG, 33007, 34892)
 _COLOURS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3, _PALETTE: 1, _CMYK: 4}
 _PREMULTIPLIED_ALPHA, _ALPHA = (1,), (2,)
 # None, fax, LZW, JPEG, Deflate, PackBits and LZMA.
@@ -57,9 +60,7 @@ def read_tiff(data: bytes, request: Request) -> tuple[Array, Any] | None:
             # Its axes are planes, depth, height, width and samples; planes or samples is 1.
             planes = page.asarray(maxworkers=1).reshape(page.shaped)[:, 0]
         pixels = np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-        if request.mode != "unchanged":
-            pixels = _as_shown(pixels, page)
-        return pixels, page.tags.valueof("Orientation")
+        return as_requested(pixels, page, request), page.tags.valueof("Orientation")
 
 
 def read_frame(data: bytes) -> tuple[int, int, int] | None:
@@ -70,6 +71,50 @@ def read_frame(data: bytes) -> tuple[int, int, int] | None:
             return None
         turn = page.tags.valueof("Orientation")
         return page.imagelength, page.imagewidth, int(turn) if turn in range(1, 9) else 1
+
+
+class TiffForm(NamedTuple):
+    """What a TIFF's page gives when "unchanged". One of a rare kind has 0 `channels`.
+
+    If it `is_direct`, those are the values of `decode_segment`, or the bytes of a plain one.
+    """
+
+    page: Any
+    channels: int = 0
+    dtype: np.dtype[Any] = np.dtype(np.uint8)
+    is_direct: bool = False
+
+    def decode_segment(self, content: Any) -> Array:
+        """Return the page's first tile or strip as (H, W, C), from any content or from None."""
+        segment, _, shape = self.page.decode(content and bytes(content), 0)
+        if segment is None:
+            return np.broadcast_to(np.array(self.page.nodata).astype(self.dtype), shape[1:])
+        return np.asarray(segment[0])
+
+
+@lru_cache(32)
+def tiff_form(data: bytes) -> TiffForm:
+    """Return the form of a small TIFF, which has the tags of a large one."""
+    page = _open_tiff(data).pages.first
+    if page.dtype is None:
+        return TiffForm(page)
+    is_usual = page.compression not in _JPEGS and page.fillorder == 1
+    if not _left_to_pillow(page, data):
+        return TiffForm(page, page.samplesperpixel, page.dtype, is_usual)
+    if page.photometric not in _COLOURS:
+        kind = page.photometric, page.compression, page.samplesperpixel, page.bitspersample
+        return TiffForm(page, 3 if kind == (_YCBCR, _JPEG, 3, 8) else 0)
+    has_alpha = _extra_bands(page)[1]
+    is_grey = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO)
+    # Pillow changes nothing of these, and ignores a predictor that its compression has none of.
+    is_usual &= page.photometric in (_BLACK_IS_ZERO, _RGB) and page.bitspersample == 8
+    is_usual &= not has_alpha and (page.predictor == 1 or page.compression not in (1, _PACKBITS))
+    return TiffForm(page, 1 if is_grey else 3 + has_alpha, is_direct=is_usual)
+
+
+def as_requested(pixels: Array, page: Any, request: Request) -> Array:
+    """Return the (H, W, C) values that a TIFF's page stores, as `finish` takes them."""
+    return pixels if request.mode == "unchanged" else _as_shown(pixels, page)
 
 
 def _open_tiff(data: bytes) -> Any:
@@ -97,6 +142,9 @@ def _extra_bands(page: Any) -> tuple[int, bool]:
 def _suits_pillow(page: Any, data: bytes) -> bool:
     if data.startswith(b"MM\0+") or page.compression not in _PILLOW_COMPRESSIONS:
         return False
+    is_plain = page.photometric in (_BLACK_IS_ZERO, _RGB) and page.bitspersample == 8
+    if is_plain and 0 in page.databytecounts and 0 in page.dataoffsets:
+        return False  # GDAL leaves out empty tiles, for which Pillow would read the header
     bands, has_alpha = _extra_bands(page)
     depths = (1, 2, 4, 8) if page.samplesperpixel == 1 else (8,)
     usual = bands == 0 or (has_alpha and page.photometric in (_RGB, _PALETTE))

@@ -3,13 +3,38 @@
 import os
 import re
 import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from io import FileIO
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from pixelmill.transforms.core.errors import DataError, raise_if_machine_fault
 
 _DESCRIPTOR = re.compile(r"/dev/stdin|/(dev|proc/self)/fd/\d+")
+_TIFF_ENDINGS = (".tif", ".tiff", ".btf", ".tf8", ".gtif", ".gtiff", ".svs")
+# A smaller file is quicker to read at once.
+LEAST_RANGED_BYTES = 1 << 20
+
+Buffer = bytes | memoryview
+
+
+class Ranged(NamedTuple):
+    """A file of `size` bytes. `read` takes pairs of a start and a size, and gives their bytes."""
+
+    size: int
+    read: Callable[[list[tuple[int, int]]], Iterable[Buffer]]
+
+    @classmethod
+    def of(cls, content: Any) -> "Ranged":
+        """Return a file that is in memory."""
+        view = memoryview(content)
+        return cls(len(view), lambda ranges: [view[at : at + size] for at, size in ranges])
+
+
+def is_named_tiff(path: str) -> bool:
+    """Say whether a name is a TIFF's. Under another, a TIFF is read whole for any window."""
+    return path.lower().endswith(_TIFF_ENDINGS)
 
 
 class File:
@@ -22,11 +47,35 @@ class File:
 
     def read(self) -> bytes:
         """Return the content, or raise `DataError`. A fault of the machine is raised as it is."""
-        try:
+        with self.reading():
             return self._content()
+
+    def ranged(self) -> Ranged | None:
+        """Return a way to read parts of a large TIFF, or else None. It fails as `read` does."""
+        if type(self) is not File or not is_named_tiff(self.path):
+            return None
+        with self.reading():
+            size = os.stat(self.path).st_size
+        return Ranged(size, self._read_ranges) if size >= LEAST_RANGED_BYTES else None
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Turn a failure to read into a `DataError`, unless the machine is at fault."""
+        try:
+            yield
         except (OSError, ValueError) as error:  # a name that holds a NUL gives the second
             raise_if_machine_fault(error)
             raise DataError(self._failure(error), path=self.path) from error
+
+    def _read_ranges(self, ranges: list[tuple[int, int]]) -> Iterator[Buffer]:
+        # One at a time, so that each takes the memory of the last, and no fresh pages.
+        with self.reading(), open(self.path, "rb", buffering=0) as file:
+            for start, size in ranges:
+                file.seek(start)
+                yield file.read(size)
+
+    def announce(self) -> None:
+        """Say that it will be read next, so that remote files can be fetched side by side."""
 
     def _content(self) -> bytes:
         mode = os.stat(self.path).st_mode

@@ -2,7 +2,9 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from hashlib import blake2s
+from operator import methodcaller
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -10,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pixelmill.transforms import kernels
-from pixelmill.transforms.codecs.file import File, file_at
+from pixelmill.transforms.codecs.file import File, Ranged, file_at
 from pixelmill.transforms.core.errors import DataError, mark_row
+from pixelmill.transforms.core.small_arrays import zeros
 
 ENCODED_TYPES = (File, bytes, bytearray, memoryview, PurePath)
 # A larger file is not read with its group, but alone and just before it is decoded.
@@ -21,6 +24,8 @@ _HAS_C_FILES = os.name == "posix" and sys.maxsize > 2**32
 # So opened, a pipe or a device does not block. It has no size, and is left for `File` to refuse.
 _FLAGS = os.O_RDONLY | os.O_CLOEXEC | os.O_NONBLOCK | os.O_NOCTTY if _HAS_C_FILES else 0
 _NOTHING = np.empty(0, np.uint8)
+_EXACT_IN_FLOATS = 2**53 - 1
+_encoded, _digest = methodcaller("encode", "utf-8", "surrogatepass"), methodcaller("digest")
 
 
 class Contents(NamedTuple):
@@ -83,13 +88,24 @@ class Files:
         item = file_at(item) if isinstance(item, PurePath) else item
         return item.read() if isinstance(item, File) else bytes(item)
 
-    def index_keys(self) -> list[int]:
-        """Return a number by which the crop index can know each file again."""
-        names = self.paths
-        if None in names:  # a few bytes will do, as the index checks the whole content
-            pairs = zip(names, self.items or (), strict=True)
-            names = [path or (len(item), bytes(item[-99:])) for path, item in pairs]
-        return [key % 2**53 for key in map(hash, names)]
+    def ranged(self, row: int) -> Ranged | None:
+        """Return a way to read parts of a file, if it is a large TIFF that has not been read."""
+        item = self[row]
+        item = file_at(item) if isinstance(item, PurePath) else item
+        return item.ranged() if isinstance(item, File) else None
+
+    def index_keys(self) -> NDArray[np.int64]:
+        """Return a number by which the crop index can know each file again, in any process."""
+        if None in self.paths:
+            # A few bytes will do, as the index checks the whole content.
+            names: Iterable[bytes] = [
+                _encoded(path) if path else b"%d%b" % (len(item), bytes(item[-99:]))
+                for path, item in zip(self.paths, self.items or (), strict=True)
+            ]
+        else:
+            names = map(_encoded, self.paths)
+        digests = b"".join(map(_digest, map(blake2s, names)))  # with no Python for each file
+        return np.frombuffer(digests, np.int64)[::4] & _EXACT_IN_FLOATS
 
     def read_alone(self) -> Contents:
         """Return the contents of a column of one file, of any size."""
@@ -108,7 +124,7 @@ class Files:
         """
         count = len(self.paths)
         data = [room] * count
-        places, headers = np.zeros((count, 2), np.int64), np.zeros((count, 6), np.int64)
+        places, headers = zeros(count, 2, np.int64), zeros(count, 6, np.int64)
 
         def read_local(rows: slice) -> None:
             paths = os.fsencode("\0".join(self.paths[rows]) + "\0")
@@ -123,6 +139,9 @@ class Files:
                 places[row, 1] = len(data[row])
                 kernels.headers.read(data[row], headers[row])
 
+        for item in self.items or ():
+            if isinstance(item, File):
+                item.announce()
         share(read_local if self.local and _HAS_C_FILES else read_items)
         self.contents = Contents(data, places, headers)
         return self.contents
@@ -131,6 +150,6 @@ class Files:
         if getattr(self[row], "size", 0) > GROUPED_BYTES:
             return _NOTHING
         try:
-            return np.frombuffer(self.content(row), np.uint8)
+            return _NOTHING if self.ranged(row) else np.frombuffer(self.content(row), np.uint8)
         except DataError as error:
             raise mark_row(error, row) from error.__cause__

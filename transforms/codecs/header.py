@@ -4,11 +4,19 @@ import struct
 
 from pixelmill.transforms.codecs import deep, heic, metadata
 from pixelmill.transforms.codecs.blame import decoding
+from pixelmill.transforms.codecs.file import File
 from pixelmill.transforms.codecs.formats import format_of
 from pixelmill.transforms.codecs.jpeg_header import read_header
 from pixelmill.transforms.codecs.pixels import Request
+from pixelmill.transforms.codecs.tiff_directory import Directory
 
 _WIDTH, _LENGTH = 256, 257
+
+
+def frame_by_ranges(file: File) -> tuple[int, int, int] | None:
+    """Like `read_frame`, for a large TIFF, which is not read whole. Other files give None."""
+    page = (ranged := file.ranged()) and Directory.of(ranged)
+    return (page.height, page.width, page.orientation) if page else None
 
 
 def read_frame(data: bytes, request: Request) -> tuple[int, int, int]:

@@ -8,35 +8,47 @@ import numpy as np
 
 from pixelmill.transforms.codecs import deep
 from pixelmill.transforms.codecs.blame import decoding
-from pixelmill.transforms.codecs.file import File, file_at
+from pixelmill.transforms.codecs.file import File, HeldFile, file_at
 from pixelmill.transforms.codecs.formats import format_of
 from pixelmill.transforms.codecs.pixels import Request, finish
 from pixelmill.transforms.core.errors import DataError, warn
 from pixelmill.transforms.core.spec import Array
 
+LOSSY_FORMATS = ("JPEG", "AVIF", "HEIC")
 AS_STORED = Request("unchanged", exif=False)
 
 
-def decode_mask(value: Any, request: Request) -> Array:
-    """Return a file or Pillow image as (H, W) class numbers: a palette's indices, or its greys."""
-    request = Request("unchanged", request.exif, None, request.max_pixels)
+class ReportedMask(HeldFile):
+    """A mask of a source that has warned of its lossy masks already, and by name."""
+
+    __slots__ = ()
+
+
+def decode_mask(value: Any, request: Request, *, colours: bool = False) -> Array:
+    """Return a file or Pillow image as (H, W) class numbers: a palette's indices, or its greys.
+
+    With `colours`, return (H, W, 3) bytes.
+    """
+    request = Request("rgb" if colours else "unchanged", request.exif, None, request.max_pixels)
     if isinstance(value, PurePath):
         value = file_at(value)
     path = value.path if isinstance(value, File) else None
     try:
         data = value.read() if isinstance(value, File) else value
         if isinstance(data, bytes | bytearray | memoryview):
-            return _one_channel(_from_file(bytes(data), request))
-        return _one_channel(_from_image(data, request, ours=False))
+            pixels = _from_file(bytes(data), request, type(value) is ReportedMask)
+        else:
+            pixels = _from_image(data, request, ours=False)
+        return pixels if colours else one_channel(pixels)
     except DataError as error:
         raise DataError(f"cannot read the mask: {error.cause}", path=path) from error
 
 
-def _from_file(data: bytes, request: Request) -> Array:
+def _from_file(data: bytes, request: Request, reported: bool) -> Array:
     from pixelmill.transforms.codecs import pillow
 
     format = format_of(data)
-    if format in ("JPEG", "AVIF", "HEIC"):  # without a name, so that Python shows it once
+    if format in LOSSY_FORMATS and not reported:  # without a name, so that Python shows it once
         warn(
             f"Decode: a mask is saved as {format}, a lossy format that makes up class numbers "
             "along every edge. Export the masks as PNG or, for two classes, threshold them."
@@ -55,7 +67,7 @@ def _from_file(data: bytes, request: Request) -> Array:
 def _from_image(image: Any, request: Request, *, ours: bool) -> Array:
     from pixelmill.transforms.codecs import pillow
 
-    if image.mode not in ("P", "PA", "1"):
+    if image.mode not in ("P", "PA", "1") or request.mode == "rgb":
         return pillow.decode_image(image, request, ours=ours)
     with decoding(what="mask", pixels=math.prod(image.size)):
         image = image if ours else pillow.readable(image)
@@ -65,11 +77,13 @@ def _from_image(image: Any, request: Request, *, ours: bool) -> Array:
     return finish(np.atleast_3d(indices), pillow.orientation_of(image), request)
 
 
-def _one_channel(pixels: Array) -> Array:
+def one_channel(pixels: Array) -> Array:
+    """Return the class numbers in (H, W, C) pixels, or raise `DataError` if they are colours."""
     channels = pixels.shape[2]
     if channels > 4 or (channels > 2 and (pixels[..., 1:3] != pixels[..., :1]).any()):
         raise DataError(
             f"it has {channels} channels that differ, so it holds colours and not class numbers. "
-            "Save it as a palette or grey PNG, or map its colours to numbers with a function."
+            "Save it as a palette or grey PNG, or add RemapMask({(r, g, b): number, ...}) to the "
+            "list that holds Decode."
         )
     return np.ascontiguousarray(pixels[..., 0])

@@ -26,10 +26,10 @@ _EXIF, _XMP = b"Exif\0\0", b"http://ns.adobe.com/xap/1.0/\0"
 _JPEG_COLOURS = re.compile(rb"\xff\xe0..JFIF\0.{9}|\xff\xee..Adobe.{7}", re.DOTALL)
 
 _AVIF_EXIF = re.compile(rb"(infe(?:\x02.{7}|\x03.{9}))Exif", re.DOTALL)
-_XMP_TURNS = re.compile(rb'tiff:Orientation(="|>)[2-8]')
+XMP_TURNS = re.compile(rb'tiff:Orientation(="|>)[2-8]')
 
 _TIFF_ORIENTATION, TIFF_XMP = 274, 700
-_TIFF_PIXELS = frozenset(
+TIFF_PIXELS = frozenset(
     (
         *(256, 257, 258, 259, 262, 266, 277, 284, 320, 332, 338, 339),  # size, depth and colour
         *(273, 278, 279, 322, 323, 324, 325, 32995, 32996, 32997, 32998),  # strips and tiles
@@ -49,7 +49,7 @@ def strip(data: bytes, format: str | None) -> tuple[bytes, Info]:
     if format == "TIFF":
         return _tiff(data), {}
     # An AVIF is turned by boxes of its own. All that its EXIF can do is to overrule its XMP.
-    if format == "AVIF" and not _XMP_TURNS.search(data):
+    if format == "AVIF" and not XMP_TURNS.search(data):
         return _AVIF_EXIF.sub(rb"\1skip", data), {}
     return data, {}
 
@@ -163,7 +163,7 @@ def _tiff(data: bytes) -> bytes:
     kept = [
         (tag, kind, count, value)
         for tag, kind, count, value in entries
-        if tag in _TIFF_PIXELS
+        if tag in TIFF_PIXELS
         or (tag == TIFF_XMP and kind in _BYTE_TYPES and value + count <= len(data))
     ]
     if len(kept) == len(entries):

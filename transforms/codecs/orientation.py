@@ -25,6 +25,14 @@ def orientation_of(image: Image.Image) -> int:
     return int(kernels.headers.read_exif(np.frombuffer(exif.removeprefix(b"Exif\0\0"), np.uint8)))
 
 
+def stored_frame(image: Image.Image) -> tuple[int, int, int]:
+    """Return an image's height and width before it is turned, and its orientation."""
+    orientation = orientation_of(image)
+    if image.format == "TIFF" and orientation in (5, 6, 7, 8):  # Pillow reports that one upright
+        return image.width, image.height, orientation
+    return image.height, image.width, orientation
+
+
 def orientation_in(info: dict[Any, Any]) -> int:
     """Return the orientation that Pillow finds in an image's `info`: in EXIF, or else in XMP."""
     if not info:

@@ -20,15 +20,23 @@ class Request(NamedTuple):
     max_pixels: int = sys.maxsize
     draft: bool = False
 
-    def check_size(self, height: int, width: int, bands: int = 1, pages: int = 1) -> None:
+    def check_size(
+        self,
+        height: int,
+        width: int,
+        bands: int = 1,
+        pages: int = 1,
+        what: str = "the declared size",
+        cure: str = "",
+    ) -> None:
         """Refuse an image from the size that its header declares. Four bands count as a pixel."""
         needed = height * width * pages * -(-bands // 4)
         if needed > self.max_pixels:
             size = f"{pages} x " * (pages > 1) + f"{height} x {width}"
             size += f" with {bands} bands, which counts as {needed:,} pixels" * (bands > 4)
             raise DataError(
-                f"the declared size, {size}, is too large: the limit is "
-                f"{self.max_pixels:,} pixels. To allow it, raise Decode(max_pixels=)."
+                f"{what}, {size}, is too large: the limit is "
+                f"{self.max_pixels:,} pixels. To allow it, raise Decode(max_pixels=).{cure}"
             )
 
 

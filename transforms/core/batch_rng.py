@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pixelmill.transforms import kernels
 from pixelmill.transforms.core.rng import Key, Rng, Shape, twin
 from pixelmill.transforms.core.rowwise import PerRow
+from pixelmill.transforms.core.small_arrays import zeros
 
 _ALL = np.empty(0, bool)
 
@@ -77,7 +78,7 @@ class BatchRng(Rng):
 
     def rectangles(self, given: NDArray[Any], attempts: int, hole: bool) -> NDArray[np.int64]:
         """Draw for `core.rectangles`. Every row advances."""
-        found = np.zeros((5, len(self._key)), np.int64)
+        found = zeros(5, len(self._key), np.int64)
         kernels.draws.rectangles(self._key, given, attempts, hole, found)
         return found
 

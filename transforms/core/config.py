@@ -21,8 +21,13 @@ from pixelmill.transforms.core.errors import (
     suggest,
 )
 from pixelmill.transforms.core.pickling import pickle_as
+from pixelmill.transforms.core.printing import Brackets, Text, after, in_lines, on_one_line
 
 C = TypeVar("C", bound="Config")
+# Of a longer list of plain values, only the start is printed.
+_MOST_PRINTED, _START_PRINTED = 20, 4
+# As a first argument, these are printed without their name.
+_UNNAMED = ("op", "ops", "transforms", "others", "root")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +56,12 @@ class Config:
         cls = type(self)
         late = {key: defaults_of(cls)[key] for key in hints_of(cls) if _is_late(cls, key)}
         vars(self).update(late | state)
+
+    def __str__(self) -> str:
+        return in_lines(typed_form(self))
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
+        return {"text/plain": str(self)}  # what IPython shows
 
     def validate(self) -> None:
         """Check what the annotations cannot, raising `ParameterError`. The constructor calls it."""
@@ -123,15 +134,71 @@ def parameters_of(config: Config) -> dict[str, Any]:
     return {key: vars(config)[key] for key in hints_of(type(config))}
 
 
+def with_parts(config: C, kinds: Any, change: Callable[[Any], Any]) -> C:
+    """Return an unchecked copy, in which each field or item of these `kinds` has been changed."""
+
+    def changed(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(changed, value))
+        return change(value) if isinstance(value, kinds) else value
+
+    twin = object.__new__(type(config))
+    twin.__setstate__({key: changed(value) for key, value in config.__getstate__().items()})
+    return twin
+
+
 def call_text(config: Config, name: str) -> str:
     """Return a call of `name` as one would type it, with the defaults left out."""
+    shown = (f"{key}={_typed(value)}" for key, value in _off_default(config).items())
+    return f"{name}({', '.join(shown)})"
+
+
+def typed_call(config: Config, name: str) -> Text:
+    """Like `call_text`, with exact numbers, and ready to be broken into lines."""
+    first = next(iter(hints_of(type(config))), None)
+    arguments = [
+        after("" if key == first and key in _UNNAMED else f"{key}=", _exact(value))
+        for key, value in _off_default(config).items()
+        if config.__dataclass_fields__[key].repr
+    ]
+    return Brackets(f"{name}(", arguments, ")")
+
+
+def typed_form(config: Config) -> Text:
+    """Return what `repr` gives, ready to be broken into lines unless its class writes its own."""
+    is_plain = type(config).__repr__ is _show
+    return typed_call(config, type(config).__qualname__) if is_plain else repr(config)
+
+
+def _off_default(config: Config) -> dict[str, Any]:
     defaults = defaults_of(type(config))
-    shown = {
+    return {
         key: value
         for key, value in parameters_of(config).items()
-        if isinstance(value, np.ndarray) or value != defaults.get(key, ...)
+        if hasattr(value, "shape") or value != defaults.get(key, ...)
     }
-    return f"{name}({', '.join(f'{key}={_typed(value)}' for key, value in shown.items())})"
+
+
+def _exact(value: Any) -> Text:
+    if isinstance(value, Config):
+        return typed_form(value)
+    if isinstance(value, tuple):
+        if any(isinstance(item, Config) for item in value):
+            return Brackets("[", _shortened(value, _exact), "]")
+        items = _shortened(value, _exact)
+        text = Brackets("(", items, ",)" if len(items) == 1 else ")")
+        return on_one_line(text) if all(isinstance(item, str) for item in items) else text
+    if isinstance(value, dict):
+        pairs = tuple(value.items())
+        items = _shortened(pairs, lambda pair: after(f"{pair[0]!r}: ", _exact(pair[1])))
+        return Brackets("{", items, "}")
+    return value.__name__ if inspect.isroutine(value) else repr(value)
+
+
+def _shortened(values: tuple[Any, ...], write: Callable[[Any], Text]) -> list[Text]:
+    if len(values) <= _MOST_PRINTED or isinstance(values[0], Config):
+        return list(map(write, values))
+    return [*map(write, values[:_START_PRINTED]), f"... {len(values):,} in all"]
 
 
 def field_error(name: str, key: str, text: str) -> ParameterError:
@@ -160,7 +227,11 @@ def define(cls: type[C], name: str, *, plain: bool = True) -> type[C]:
         shared = {"__eq__": _equal, "__hash__": _hash, "__repr__": _show} if plain else {}
         for key, method in shared.items():
             setattr(cls, key, vars(cls).get(key) or method)
+        is_generated = "__init__" not in vars(cls)
         cls = dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
+        if is_generated and cls.__module__.startswith("pixelmill."):
+            # As `hide_annotations` does, at no cost to the import. The class keeps them.
+            cls.__init__.__annotations__ = {}
     cls.name = name
     cls.class_registry[name] = cls
     if cls.__module__.startswith("pixelmill."):
@@ -181,9 +252,7 @@ def _hash(config: Config) -> int:
 
 
 def _show(config: Config) -> str:
-    names = [field.name for field in dataclasses.fields(config) if field.repr]
-    shown = ", ".join(f"{name}={getattr(config, name)!r}" for name in names)
-    return f"{type(config).__qualname__}({shown})"
+    return on_one_line(typed_call(config, type(config).__qualname__))
 
 
 def write_node(config: Config, kind: str) -> dict[str, Any]:
@@ -225,7 +294,7 @@ def _typed(value: Any) -> str:
     if isinstance(value, Config):
         return call_text(value, value.name)
     if isinstance(value, tuple):
-        return f"[{', '.join(map(_typed, value))}]"
+        return on_one_line(Brackets("[", _shortened(value, _typed), "]"))
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key!r}: {_typed(item)}' for key, item in value.items())}}}"
     return f"{value:g}" if isinstance(value, float) else getattr(value, "__name__", repr(value))

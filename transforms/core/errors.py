@@ -1,6 +1,7 @@
 """The errors that pixelmill raises, and its warnings."""
 
 import errno
+import re
 import reprlib
 import sys
 import warnings
@@ -36,7 +37,13 @@ class FormatError(PixelmillError, ValueError):
 
 
 class DataError(PixelmillError):
-    """One sample is bad. `index` and `path` identify it, where they are known."""
+    """One sample is bad. `index` and `path` identify it, where they are known.
+
+    Args:
+        cause: What is wrong with it.
+        index: The sample's number in its source.
+        path: Its file.
+    """
 
     def __init__(self, cause: str, index: int | None = None, path: str | None = None) -> None:
         super().__init__(cause)
@@ -86,12 +93,21 @@ def raise_if_machine_fault(error: BaseException) -> None:
         raise error
 
 
-_BRIEF = reprlib.Repr()
+# The password and the query of a URL.
+_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(https?://)(?:[^/\s]*@)?([^?\s]*)\S*", re.I)
+
+
+class _Brief(reprlib.Repr):
+    def repr_str(self, value: str, level: int) -> str:
+        return super().repr_str(_SECRETS.sub(r"\1\2", value), level)
+
+
+_BRIEF = _Brief()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 
 
 def brief(value: Any) -> str:
-    """Return a repr short enough for a message."""
+    """Return a repr short enough for a message, and without the secrets of URLs."""
     return _BRIEF.repr(value)
 
 

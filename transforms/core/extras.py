@@ -1,6 +1,7 @@
 """Optional dependencies."""
 
 import importlib
+import sys
 from typing import Any
 
 from pixelmill.transforms.core.errors import PixelmillError
@@ -19,3 +20,8 @@ def require(module: str, extra: str, feature: str) -> Any:
             f"{feature} needs {module}, which cannot be imported ({error}). "
             f"Install pixelmill with its {extra!r} extra: pip install '.[{extra}]'"
         ) from error
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Say whether `value` is of another library's class, without importing that library."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

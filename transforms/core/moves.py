@@ -13,6 +13,7 @@ import numpy as np
 
 from pixelmill.transforms.core.errors import ParameterError, brief
 from pixelmill.transforms.core.params import Parsed, argument, convert, describe
+from pixelmill.transforms.core.symbols import Symbol
 
 
 def _by_name(choices: Any) -> Parsed:
@@ -45,14 +46,17 @@ class Window(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """Resample to a new size. `Resize` describes the fields."""
+    """Resample to a new size. `Resize` describes the fields.
+
+    The arithmetic of "torch" and of "scikit-image" is for floats only.
+    """
 
     height: int
     width: int
     interpolation: Interpolation = "bilinear"
     antialias: bool = True
     pass_order: PassOrder = "auto"
-    arithmetic: Arithmetic = "pillow"
+    arithmetic: Literal[Arithmetic, "torch", "scikit-image"] = "pillow"
 
 
 class Flip(NamedTuple):
@@ -107,6 +111,8 @@ def checked(caller: str, moves: Any) -> list[Move]:
 
 def _field(caller: str, move: Move, name: str) -> Any:
     value, hint = getattr(move, name), type(move).__annotations__[name]
+    if type(value) is Symbol and value.dtype.kind != "f":
+        return value
     if hint is Any:
         if name in ("matrix", "offsets"):
             return value

@@ -62,6 +62,9 @@ class Rng:
     """The draws of one op on one sample. Its methods mirror `numpy.random.Generator`'s.
 
     Given an array of keys, `random`, `uniform` and `integers` draw once for each key.
+
+    Args:
+        key: A whole number that decides every draw.
     """
 
     __slots__ = ("_drawn", "_key")
@@ -79,7 +82,11 @@ class Rng:
         self._key, self._drawn = state[1]["_key"], state[1]["_drawn"]
 
     def bits(self, size: Shape = None) -> Any:
-        """Draw 64 random bits, which can serve as a key."""
+        """Draw 64 random bits, which can serve as a key.
+
+        Args:
+            size: The shape of an array to draw. By default, one number.
+        """
         first = self._drawn
         if size is None:
             self._drawn = first + 1
@@ -88,18 +95,34 @@ class Rng:
         return derive(self._key, np.arange(first, self._drawn)).reshape(size)
 
     def random(self, size: Shape = None) -> Any:
-        """Draw from [0, 1)."""
+        """Draw from [0, 1).
+
+        Args:
+            size: The shape of an array to draw. By default, one number.
+        """
         return unit(self.bits(size))
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Shape = None) -> Any:
-        """Draw from [low, high)."""
+        """Draw from [low, high).
+
+        Args:
+            low: The least value.
+            high: The value that draws stay below.
+            size: The shape of an array to draw. By default, one number.
+        """
         span = high - low
         if type(span) is np.ndarray and size is None and type(self._key) is not np.ndarray:
             size = span.shape
         return low + span * self.random(size)
 
     def integers(self, low: int, high: int | None = None, size: Shape = None) -> Any:
-        """Draw a whole number from [low, high), or from [0, low)."""
+        """Draw a whole number from [low, high), or from [0, low).
+
+        Args:
+            low: The least value or, without `high`, the value that draws stay below.
+            high: The value that draws stay below.
+            size: The shape of an array to draw. By default, one number.
+        """
         if high is None:
             low, high = 0, low
         if high <= low:
@@ -108,7 +131,12 @@ class Rng:
         return low + (offset.astype(np.int64) if type(offset) is np.ndarray else int(offset))
 
     def choice(self, options: Any, *, p: Sequence[float] | None = None) -> Any:
-        """Draw one of `options`, or a number below it, with chances in proportion to `p`."""
+        """Draw one of `options`, or a number below it, with chances in proportion to `p`.
+
+        Args:
+            options: A list, or a whole number.
+            p: A weight for each option. By default, all are as likely.
+        """
         options = range(options) if isinstance(options, int | np.integer) else options
         if p is None:
             return options[self.integers(len(options))]
@@ -118,7 +146,11 @@ class Rng:
         return options[int(np.searchsorted(edges, self.random() * edges[-1], side="right"))]
 
     def permutation(self, count: int) -> NDArray[np.int64]:
-        """Draw an order of the numbers below `count`."""
+        """Draw an order of the numbers below `count`.
+
+        Args:
+            count: How many numbers there are.
+        """
         shift = operator.index(count).bit_length()
         if count <= _FEW:  # the same order, without the cost of making arrays
             return np.array(sorted(range(count), key=lambda _: self.bits() >> shift), np.int64)
@@ -133,7 +165,13 @@ class Rng:
         return tagged.view(np.int64)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Shape = None) -> Any:
-        """Draw from a normal distribution."""
+        """Draw from a normal distribution.
+
+        Args:
+            loc: The mean.
+            scale: The standard deviation.
+            size: The shape of an array to draw. By default, one number.
+        """
         if size is None and type(loc + scale) is np.ndarray:
             size = (loc + scale).shape
         if size is not None:
@@ -145,14 +183,22 @@ class Rng:
         return loc + scale * x * math.sqrt(-2 * portable.log(square) / square)
 
     def standard_normal(self, size: int | Sequence[int]) -> NDArray[np.float32]:
-        """Draw a float32 array from the normal distribution of mean 0 and deviation 1."""
+        """Draw a float32 array from the normal distribution of mean 0 and deviation 1.
+
+        Args:
+            size: The array's shape.
+        """
         count = math.prod(size) if isinstance(size, Sequence) else size
         values = np.empty(count + count % 2, np.float32)
         kernels.noise.normals(np.array([self.bits()], np.uint64), np.array([len(values)]), values)
         return values[:count].reshape(size)
 
     def dirichlet(self, alpha: Sequence[float]) -> list[float]:
-        """Draw shares that sum to one."""
+        """Draw shares that sum to one.
+
+        Args:
+            alpha: The concentration of each share, above 0.
+        """
         if min(alpha) <= 0:
             raise ValueError(f"the parameters of the distribution must be above 0; got {alpha}")
         logs = [self._log_gamma(shape) for shape in alpha]
@@ -160,7 +206,12 @@ class Rng:
         return [weight / math.fsum(weights) for weight in weights]
 
     def beta(self, a: float, b: float) -> float:
-        """Draw from a beta distribution."""
+        """Draw from a beta distribution.
+
+        Args:
+            a: The first shape parameter. The mean is `a / (a + b)`.
+            b: The second shape parameter.
+        """
         return self.dirichlet([a, b])[0]
 
     def _log_gamma(self, shape: float) -> float:

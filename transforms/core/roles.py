@@ -10,12 +10,18 @@ from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import SpecError
 from pixelmill.transforms.core.params import FrozenDict
 
-Role = Literal["image", "mask", "boxes", "masks", "keypoints", "instance"]
+Role = Literal[
+    "image", "mask", "boxes", "masks", "keypoints", "instance", "polygons", "rotated_boxes"
+]
+# How a batch joins rows of different sizes: end to end, or each padded to the largest.
+Joining = Literal["concatenate", "pad"]
 
 # Columns with these roles have one entry for each object in the image.
-PER_INSTANCE = ("boxes", "masks", "keypoints", "instance")
+PER_INSTANCE = ("boxes", "masks", "keypoints", "instance", "polygons", "rotated_boxes")
+# Columns with these roles hold coordinates, and no pixels.
+COORDINATES = ("boxes", "keypoints", "polygons", "rotated_boxes")
 # Columns with these roles say where things are, so they move with the image.
-SPATIAL = ("mask", "masks", "boxes", "keypoints")
+SPATIAL = ("mask", "masks", *COORDINATES)
 
 MAX_PIXELS = 175_000_000
 # In a mirror order, a keypoint whose place in a mirror image is not known.
@@ -32,6 +38,7 @@ _USUAL = FrozenDict(
     index="fixed",
     path="fixed",
 )
+_NO_RULES = FrozenDict()
 
 
 class BoxFormat(NamedTuple):
@@ -45,6 +52,8 @@ class BoxFormat(NamedTuple):
 
 
 CORNERS = BoxFormat()
+# The columns that pixelmill adds by itself, which say where a sample came from.
+BOOKKEEPING = ("index", "path", "padded")
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,12 @@ class Roles:
     boxes_moved: bool = field(default=False, compare=False)
     # The keypoint that takes each one's place in a mirror image, as a source has made it out.
     mirror_order: tuple[int, ...] = ()
+    # The `Joining` of each column that a batch does not stack, as the op that made it has said.
+    batching: Mapping[str, str] = _NO_RULES
+    # Fills for some masks, which come before `mask_fill`.
+    mask_fills: Mapping[str, float] = _NO_RULES
+    # The fills of the `WithMaskFill` ops that are running, which come first. The innermost is last.
+    step_fills: tuple[float | Mapping[str, float], ...] = ()
 
     @cached_property
     def spatial(self) -> frozenset[str]:
@@ -101,6 +116,11 @@ class Roles:
             )
         return found
 
+    def pixels(self, columns: Collection[str]) -> list[str]:
+        """Return the columns that hold images, or the patches that were cut from one."""
+        cut = {name for name in self.batching if name not in self.of and not name.endswith("_mask")}
+        return [name for name in columns if name in cut or self.of.get(name) == "image"]
+
     def framing(self, columns: Collection[str]) -> list[str]:
         """Return the columns whose size is the sample's: its images or, with none, its masks."""
         found = [name for name in self._subjects if name in columns and name not in self.spatial]
@@ -131,7 +151,23 @@ class Roles:
         """Return what a mask is padded with, or None for the masks of instances."""
         if self.of[name] != "mask":
             return None
-        return 0 if name == "pixel_mask" else self.mask_fill  # which marks what is not padding
+        if name == "pixel_mask":  # which marks what is not padding
+            return 0
+        for fills in (*reversed(self.step_fills), self.mask_fills):
+            if (fill := fills.get(name) if isinstance(fills, Mapping) else fills) is not None:
+                return fill
+        return self.mask_fill
+
+    def with_fill(self, fill: float | Mapping[str, float]) -> "Roles":
+        """Return these roles with a pipeline's `mask_fill`, whose default, 0, changes nothing."""
+        if isinstance(fill, Mapping):
+            return self.vary(mask_fills=FrozenDict({**self.mask_fills, **fill}))
+        return self.vary(mask_fill=fill, mask_fills=_NO_RULES) if fill else self
+
+    def with_step_fill(self, fill: float | Mapping[str, float] | None) -> "Roles":
+        """Return the roles inside a step with this fill or, given None, after it."""
+        fills = self.step_fills
+        return self.vary(step_fills=fills[:-1] if fill is None else (*fills, fill))
 
     def named(self, columns: Collection[str], *roles: str) -> list[str]:
         """Return those of `columns` that have one of `roles`."""
@@ -149,10 +185,14 @@ class Roles:
         """Return these roles with more."""
         return self.vary(of=FrozenDict({**self.of, **roles})) if roles else self
 
+    def batched(self, rules: Mapping[str, str]) -> "Roles":
+        """Return these roles with more columns that a batch joins by a rule."""
+        return self.vary(batching=FrozenDict({**self.batching, **rules})) if rules else self
+
     def focus(self, columns: Sequence[str]) -> "Roles":
         """Return the roles for an op that is mapped over `columns` alone."""
         roles = self.declare({name: "image" for name in columns if name not in self.of})
-        if self.named(columns, "boxes") and not self.named(columns, "instance"):
+        if self.named(columns, "boxes", "rotated_boxes") and not self.named(columns, "instance"):
             roles = roles.vary(keeps_rows=True)
         # A label named beside an image rides along with it. Named beside other data, it is meant.
         meant = {self.of.get(name) for name in columns} == {"fixed", None}

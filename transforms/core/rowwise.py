@@ -1,7 +1,8 @@
 """Arithmetic on per-row values, by which one piece of code plans one image or a whole batch.
 
 A per-row value is a 1-D array with an entry for each row, or a plain value that all rows share.
-Each function gives a row the very result that Python's own arithmetic would.
+Each function gives a row the very result that Python's own arithmetic would. In an export a size
+is a `Symbol`, which stands for all possible rows, and the functions that size rules use take one.
 """
 
 import math
@@ -14,7 +15,10 @@ import numpy as np
 from numpy import ndarray
 
 from pixelmill.transforms import kernels
+from pixelmill.transforms.core import symbols
 from pixelmill.transforms.core.errors import SpecError, mark_row
+from pixelmill.transforms.core.small_arrays import zeros
+from pixelmill.transforms.core.symbols import Symbol
 
 F = TypeVar("F", bound=Callable[..., Any])
 PerRow = Any
@@ -37,6 +41,8 @@ def where(condition: PerRow, yes: PerRow, no: PerRow) -> PerRow:
     """Return `yes` in the rows where `condition` holds, and `no` in the others."""
     if type(condition) is ndarray:
         return np.where(condition, yes, no)
+    if type(condition) is Symbol:
+        return symbols.where(condition, yes, no)
     return yes if condition else no
 
 
@@ -47,7 +53,9 @@ def any_row(condition: PerRow) -> bool:
 
 def all_rows(condition: PerRow) -> bool:
     """Say whether `condition` holds in every row."""
-    return all(condition.tolist()) if type(condition) is ndarray else bool(condition)
+    if type(condition) is ndarray:
+        return all(condition.tolist())
+    return type(condition) is not Symbol and bool(condition)
 
 
 def are_finite(values: Sequence[PerRow]) -> bool:
@@ -59,12 +67,16 @@ def are_finite(values: Sequence[PerRow]) -> bool:
 
 def minimum(a: PerRow, b: PerRow) -> PerRow:
     """Return the lesser in each row."""
-    return np.minimum(a, b) if type(a) is ndarray or type(b) is ndarray else min(a, b)
+    if type(a) is ndarray or type(b) is ndarray:
+        return np.minimum(a, b)
+    return symbols.minimum(a, b) if type(a) is Symbol or type(b) is Symbol else min(a, b)
 
 
 def maximum(a: PerRow, b: PerRow) -> PerRow:
     """Return the greater in each row."""
-    return np.maximum(a, b) if type(a) is ndarray or type(b) is ndarray else max(a, b)
+    if type(a) is ndarray or type(b) is ndarray:
+        return np.maximum(a, b)
+    return symbols.maximum(a, b) if type(a) is Symbol or type(b) is Symbol else max(a, b)
 
 
 def nearest(value: PerRow) -> PerRow:
@@ -74,7 +86,19 @@ def nearest(value: PerRow) -> PerRow:
 
 def truncate(value: PerRow) -> PerRow:
     """Return the whole part."""
-    return value.astype(np.int64) if type(value) is ndarray else int(value)
+    return value.astype(np.int64) if type(value) is ndarray or type(value) is Symbol else int(value)
+
+
+def float32(value: PerRow) -> PerRow:
+    """Return a number in single precision."""
+    return value.astype(np.float32) if type(value) is Symbol else np.float32(value)
+
+
+def closest(table: ndarray[Any, Any], value: PerRow) -> PerRow:
+    """Return the place of the first entry of a table that is nearest to each row's value."""
+    if type(value) is Symbol:
+        return Symbol("ArgMin", np.int64, abs(value - table), keepdims=0)
+    return np.abs(np.subtract.outer(value, table)).argmin(-1)
 
 
 def sqrt(value: PerRow) -> PerRow:
@@ -88,6 +112,17 @@ def each(function: Callable[..., float], *values: PerRow) -> PerRow:
         return function(*values)
     columns = [value.tolist() if type(value) is ndarray else repeat(value) for value in values]
     return np.fromiter(map(function, *columns), float)
+
+
+def each_size(
+    function: Callable[[int, int], tuple[int, int]], height: PerRow, width: PerRow
+) -> tuple[PerRow, PerRow]:
+    """Return the two whole numbers that a function makes of each row's height and width."""
+    if type(height) is not ndarray and type(width) is not ndarray:
+        return function(height, width)
+    sides = (side.tolist() for side in np.broadcast_arrays(height, width))
+    first, second = np.array(list(map(function, *sides)), np.int64).T.copy()
+    return first, second
 
 
 sin, cos, tan = (partial(each, function) for function in (math.sin, math.cos, math.tan))
@@ -128,7 +163,18 @@ def select(value: PerRow, rows: Any) -> PerRow:
     """Return a per-row value for an array of rows, or for one row."""
     if type(value) is not ndarray:
         return value
+    if type(rows) is Symbol:
+        return Symbol("Gather", value.dtype, value, rows)
     return value[rows] if type(rows) is ndarray else value.item(rows)
+
+
+def pairs(first: PerRow, second: PerRow, rows: int) -> Any:
+    """Return two per-row whole numbers as a column, (rows, 2)."""
+    if type(first) is Symbol or type(second) is Symbol:
+        return [[first, second]]
+    column = np.empty((rows, 2), np.int64)
+    column[:, 0], column[:, 1] = first, second
+    return column
 
 
 def table(values: Sequence[PerRow]) -> ndarray[Any, Any]:
@@ -142,7 +188,7 @@ def table(values: Sequence[PerRow]) -> ndarray[Any, Any]:
 
 def table_of_runs(runs: list[tuple[Any, ...]], rows: int, width: int) -> ndarray[Any, Any]:
     """Return a table of runs of rows, as `kernels.tables.fill` describes. The rest is zeros."""
-    filled = np.zeros((rows, width))
+    filled = zeros(rows, width, np.float64)
     kernels.tables.fill(id(runs), _KINDS, filled)
     return filled
 
@@ -150,7 +196,7 @@ def table_of_runs(runs: list[tuple[Any, ...]], rows: int, width: int) -> ndarray
 def bounds(value: PerRow) -> tuple[Any, Any]:
     """Return the least and the greatest of all rows."""
     if type(value) is not ndarray:
-        return value, value
+        return (-math.inf, math.inf) if type(value) is Symbol else (value, value)
     values = value.tolist()
     return min(values), max(values)
 
@@ -162,6 +208,10 @@ def by_image(value: PerRow, images: ndarray[Any, Any]) -> PerRow:
 
 def require(condition: PerRow, message: str, *values: PerRow) -> None:
     """Raise `SpecError` for the first row where `condition` fails, with its values in `message`."""
-    if condition is not True and not all_rows(condition):
+    if condition is True:
+        return
+    if type(condition) is Symbol:
+        condition.demands.append((condition, message.format(*values)))
+    elif not all_rows(condition):
         row = int(np.argmin(condition))
         raise mark_row(SpecError(message.format(*(select(value, row) for value in values))), row)

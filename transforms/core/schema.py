@@ -15,6 +15,9 @@ class Schema:
     columns: Mapping[str, Spec]
     roles: Roles = USUAL_ROLES
     partial: bool = False
+    # For `KeepGeometry`: whether a step so far may warp, and the first that it cannot undo.
+    may_be_warped: bool = False
+    geometry_lost_by: str | None = None
 
     def __post_init__(self) -> None:
         specs = self.columns.values() if isinstance(self.columns, Mapping) else [None]
@@ -49,8 +52,15 @@ class Schema:
                 "Every branch must give the same columns."
             )
         shared = [name for name in self.columns if name in other.columns]
+        columns = {n: either_spec(self.columns[n], other.columns[n]) for n in shared}
+        return replace(self.with_moves_of(other), columns=columns)
+
+    def with_moves_of(self, other: "Schema") -> "Schema":
+        """Return a copy whose images may also have been moved as those of `other` were."""
         return replace(
-            self, columns={n: either_spec(self.columns[n], other.columns[n]) for n in shared}
+            self,
+            may_be_warped=self.may_be_warped or other.may_be_warped,
+            geometry_lost_by=self.geometry_lost_by or other.geometry_lost_by,
         )
 
     def refuse_annotations(self, why: str) -> None:

@@ -52,9 +52,12 @@ def _agreed(a: Any, b: Any) -> Any:
 class Spec(Config):
     """The shape, dtype, layout and value range of a column. `None` is an unknown size or fact.
 
-    `dtype` is "encoded" for an image file and "text" for strings. `layout` names the last axes
-    of `shape`; any before them count frames. Without one, image ops take two axes as HW and more
-    as HWC.
+    Args:
+        shape: The size of each axis.
+        dtype: A numeric dtype, "encoded" for an image file, or "text" for strings.
+        layout: "HW", "HWC" or "CHW". It names the last axes, and any before them count frames.
+            Without one, image ops take two axes as HW, and more as HWC.
+        range: The lowest and the highest value that there can be.
     """
 
     shape: Sequence[Count | None] | None
@@ -68,7 +71,12 @@ class Spec(Config):
 
     @classmethod
     def of(cls, array: Array | np.generic, layout: Layout | None = None) -> Self:
-        """Describe an array."""
+        """Describe an array.
+
+        Args:
+            array: A NumPy array or scalar.
+            layout: "HW", "HWC" or "CHW", if it is an image.
+        """
         kind = array.dtype.kind
         if kind in "buif":
             return cls(array.shape, array.dtype, layout)
@@ -90,7 +98,12 @@ class Spec(Config):
         return self._sizes().get("C", 1)
 
     def replace(self, **facts: Any) -> Self:
-        """Return a copy with other facts, which may include `height`, `width` and `channels`."""
+        """Return a copy with some facts changed.
+
+        Args:
+            **facts: New values of `shape`, `dtype`, `layout`, `range`, `height`, `width` or
+                `channels`.
+        """
         sizes = {key: facts.pop(key) for key in ("height", "width", "channels") if key in facts}
         if sizes or ("layout" in facts and "shape" not in facts and self.layout):
             merged = {"C": 1, **self._sizes(), **{key[0].upper(): n for key, n in sizes.items()}}
@@ -102,7 +115,11 @@ class Spec(Config):
         return replace(self, **facts)
 
     def as_image(self, layout: Layout = "HWC") -> Self:
-        """Return this as the spec of an image, in `layout` unless it has one."""
+        """Return this as the spec of an image, or raise `SpecError` if it cannot be one.
+
+        Args:
+            layout: The layout to assume if the spec has none.
+        """
         self.require_numbers()
         shape = self.shape if self.shape is not None else (None,) * len(self.layout or layout)
         if len(shape) < 2:
@@ -140,6 +157,10 @@ def broadcast_shapes(a: Shape, b: Shape) -> tuple[int | None, ...]:
     """Return the shape that two shapes broadcast to, as in NumPy. `None` is an unknown size.
 
     Shapes are aligned at the right, and a size of 1 stretches. A clash is a `SpecError`.
+
+    Args:
+        a: One shape.
+        b: The other.
     """
     a = argument("broadcast_shapes", "a", a, Sequence[Count | None])
     b = argument("broadcast_shapes", "b", b, Sequence[Count | None])

@@ -4,20 +4,28 @@ The instances of all rows are worked on as one array. In a batch of several rows
 and in one of one row they may be anything that a user gave.
 """
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from pixelmill.transforms import kernels
-from pixelmill.transforms.backends.annotations import annotation_specs, coordinates
+from pixelmill.transforms.backends import cpu
+from pixelmill.transforms.backends.annotations import (
+    annotation_specs,
+    coordinates,
+    outlines,
+    rotated,
+)
 from pixelmill.transforms.backends.annotations.coordinates import Moved
 from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.codecs.files import ENCODED_TYPES
 from pixelmill.transforms.core import rowwise
 from pixelmill.transforms.core.errors import SpecError, brief, mark_row, warn
 from pixelmill.transforms.core.moves import Displace, Flip, Move, Scale, Warp, Window
-from pixelmill.transforms.core.roles import PER_INSTANCE
+from pixelmill.transforms.core.polygons import Polygons
+from pixelmill.transforms.core.roles import COORDINATES, PER_INSTANCE
 from pixelmill.transforms.core.rowwise import PerRow
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.engine.batch import Batch
@@ -49,6 +57,17 @@ def follow(batch: Batch, step: Moved, frames: int, where: PerRow = True) -> None
     roles, columns = batch.roles, batch.columns
     if roles.boxes(columns):
         _follow_boxes(batch, step)
+    for number, name in enumerate(roles.named(columns, "rotated_boxes")):
+        boxes = rotated_boxes_of(batch, name)
+        values, left = rotated.follow_rotated(boxes.values, step, boxes.owners)
+        put_instances(batch, name, Ragged(values.astype(np.float32), boxes.counts))
+        if not (number or roles.keeps_rows):
+            require_counts(batch, name, boxes.counts)
+            keep(batch, boxes, left)
+    for name in roles.named(columns, "polygons"):
+        shapes = polygons_of(batch, name)
+        polygons = outlines.follow_polygons(shapes.values, step, shapes.owners)
+        put_instances(batch, name, Ragged(polygons, shapes.counts))
     for name in roles.named(columns, "keypoints"):
         points = instances(batch, name, "keypoints")
         pairs, unknown = roles.pairs_among(points.values.shape[1])
@@ -143,6 +162,48 @@ def instances(batch: Batch, name: str, role: str) -> Ragged:
         raise
 
 
+def polygons_of(batch: Batch, name: str) -> Ragged:
+    """Return a column of polygons, packed."""
+    column = batch.columns[name]
+    if type(column) is Ragged:
+        return column
+    polygons = Polygons.of(name, batch.first(name))
+    return Ragged(polygons, np.array([len(polygons)]))
+
+
+def rotated_boxes_of(batch: Batch, name: str) -> Ragged:
+    """Return a column of rotated boxes, as a new float64 array, once they are seen to be sound."""
+    # torchvision's BoundingBoxes say their own format.
+    order = getattr(getattr(batch.first(name), "format", None), "name", "CXCYWHR")
+    if order != "CXCYWHR":
+        raise SpecError(f"needs {name!r} in torchvision's format CXCYWHR, but they are {order}")
+    boxes = instances(batch, name, "rotated_boxes")
+    sound = np.isfinite(boxes.values).all(1) & (boxes.values[:, 2:4] >= 0).all(1)
+    if not sound.all():
+        error = SpecError(
+            f"{name!r} holds {boxes.values[sound.argmin()].tolist()}, which is not centre x, "
+            "centre y, width, height and degrees, with sides of 0 or more"
+        )
+        raise mark_row(error, boxes.owners.item(sound.argmin()))
+    return boxes
+
+
+def as_it_stands(batch: Batch, name: str) -> Any:
+    """Return a copy of a lone sample's column, in the form that geometric ops leave it in."""
+    role, value = batch.roles.of.get(name), batch.first(name)
+    if role == "polygons":
+        return Polygons.of(name, value).for_apply()
+    if role in COORDINATES:
+        return numbers(name, role, value).astype(np.float32)
+    if is_pillow(value):
+        value = batch.images(name)
+    if type(value) is Images and not value.draft:
+        cpu.settle(value)  # so that the steps that follow do not compute it again
+    if role in ("mask", "masks") and not isinstance(value, ENCODED_TYPES):
+        return np.array(as_array(name, value))
+    return copy.deepcopy(finish(value))
+
+
 def put_instances(batch: Batch, name: str, column: Ragged) -> None:
     """Set a column that has an entry for each instance."""
     batch.columns[name] = column if batch.count > 1 else [column.values]
@@ -154,7 +215,7 @@ def numbers(name: str, role: str, value: Any) -> Array:
     annotation_specs.check_shape(name, role, array.shape)
     if not len(array):
         points = array.shape[1] if array.ndim == 3 else 0
-        return np.zeros((0, 4) if role == "boxes" else (0, points, 3))
+        return np.zeros({"boxes": (0, 4), "rotated_boxes": (0, 5)}.get(role, (0, points, 3)))
     return array.astype(np.float64, order="C")
 
 
@@ -205,6 +266,31 @@ def move_keypoints(
     return np.asarray(points.astype(np.float32, order="C"))
 
 
+def keypoints_along(
+    value: Any, way: Sequence[Moved], pairs: Sequence[Sequence[int]] | None
+) -> Array:
+    """Return one image's predicted (N, K, 2 or more) points after some steps. None is hidden."""
+    points = as_array("keypoints", value).astype(np.float64)
+    if points.size and (points.ndim != 3 or points.shape[2] < 2):
+        raise SpecError(f"'keypoints' must have the shape (N, K, 2 or more); got {points.shape}")
+    for step in way if points.size else ():
+        column = Ragged(points, np.array([len(points)]))
+        points = move_keypoints("keypoints", column, step, pairs, hide=False)
+    return points.astype(np.float32, order="C")
+
+
+def shapes_along(role: str, value: Any, way: Sequence[Moved]) -> Any:
+    """Return one image's predicted polygons or rotated boxes after some steps. None is dropped."""
+    shapes = Polygons.of(role, value) if role == "polygons" else numbers(role, role, value)
+    owners = np.zeros(len(shapes), np.int64)
+    for step in way:
+        if isinstance(shapes, Polygons):
+            shapes = outlines.follow_polygons(shapes, step, owners)
+        else:
+            shapes = rotated.follow_rotated(shapes, step, owners)[0]
+    return shapes.tolist() if isinstance(shapes, Polygons) else shapes.astype(np.float32)
+
+
 def read_boxes(batch: Batch) -> Ragged:
     """Return the boxes that decide which instances stay, once the other columns are seen to fit."""
     roles, columns = batch.roles, batch.columns
@@ -220,28 +306,31 @@ def read_boxes(batch: Batch) -> Ragged:
             f"ConvertBoundingBoxFormat('xyxy', old_format={order.lower()!r})."
         )
     boxes = instances(batch, names[0], "boxes")
-    message = "{!r} must have one entry for each of the {} in {!r}; got {}"
-    for name in roles.named(columns, *PER_INSTANCE):
-        if type(columns[name]) is Ragged:
-            counts = columns[name].counts
-            if counts is not boxes.counts:
-                rowwise.require(
-                    counts == boxes.counts, message, name, boxes.counts, names[0], counts
-                )
-            continue
-        value, wanted = batch.first(name), len(boxes.values)
-        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-        if not shape or shape[0] != wanted:
-            got = shape[0] if shape else brief(value)
-            raise SpecError(message.format(name, wanted, names[0], got))
+    require_counts(batch, names[0], boxes.counts)
     return boxes
+
+
+def require_counts(batch: Batch, leader: str, wanted: Array) -> None:
+    """Raise `SpecError` unless every column of instances has as many in each row as `leader`."""
+    message = "{!r} must have one entry for each of the {} in {!r}; got {}"
+    for name in batch.roles.named(batch.columns, *PER_INSTANCE):
+        if type(batch.columns[name]) is Ragged:
+            if (counts := batch.columns[name].counts) is not wanted:
+                rowwise.require(counts == wanted, message, name, wanted, leader, counts)
+            continue
+        value = batch.first(name)
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        if not shape or shape[0] != wanted[0]:
+            got = shape[0] if shape else brief(value)
+            raise SpecError(message.format(name, wanted.item(0), leader, got))
 
 
 def no_boxes(columns: list[str]) -> str:
     """Return the message for an op that needs boxes and gets none."""
     return (
         f"there is no 'boxes' column among {columns}. "
-        "Declare another name with Pipeline(ops, roles={name: 'boxes'})."
+        "Declare another name with Pipeline(ops, roles={name: 'boxes'}), or make boxes "
+        "from polygons, masks or rotated boxes with FitBoxes()."
     )
 
 
@@ -290,6 +379,8 @@ def _entries(name: str, role: str, value: Any, kept: Array) -> Any:
         if not len(kept):
             return np.zeros((0, *value.shape[1:]), value.dtype)
         return like(value, finish(value)[kept])
+    if role == "polygons":
+        return Polygons.of(name, value)[kept]
     if role != "instance":
         return as_array(name, value)[kept]
     return [value[at] for at in kept] if isinstance(value, list | tuple) else value[kept]

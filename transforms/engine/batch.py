@@ -9,12 +9,15 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from pixelmill.transforms.backends import cpu
+from pixelmill.transforms.backends.annotations.trail import Trail, joined, lost
 from pixelmill.transforms.backends.torch import run as torch_backend
 from pixelmill.transforms.backends.torch.device import Device
+from pixelmill.transforms.backends.torch.output import formatted, formatted_columns
 from pixelmill.transforms.codecs import from_pillow, is_pillow
 from pixelmill.transforms.codecs.crop_index import CropIndex
 from pixelmill.transforms.codecs.file import AbsentFile
 from pixelmill.transforms.codecs.mask import AS_STORED, decode_mask
+from pixelmill.transforms.core.clock import time_step
 from pixelmill.transforms.core.errors import (
     DataError,
     MisfitError,
@@ -33,6 +36,7 @@ from pixelmill.transforms.engine.columns import (
     spec_of,
     take_rows,
 )
+from pixelmill.transforms.engine.deferred import Concatenated, Deferred
 from pixelmill.transforms.engine.workers import Workers
 from pixelmill.transforms.program.device_images import DeviceImages
 from pixelmill.transforms.program.images import Images
@@ -48,6 +52,7 @@ class Context(NamedTuple):
     crop_index: CropIndex | None = None
     # Whether the arrays are a caller's own, and not a dataset's. Only those are written in place.
     is_direct: bool = False
+    epoch: int = 0
 
 
 ALONE = Context()
@@ -73,10 +78,15 @@ class Batch:
     places: Array | None = None
     # Where its columns come out as tensors, if they do.
     device: Device | None = None
+    # Where some of them may be tensors, even if a step only sees others. Users' code runs there.
+    tensors_on: Device | None = None
     # Each box as the last op left it, and then the share of it that clipping has spared.
     visible: Ragged | None = None
     # If it is a list, ops add to it what they do to coordinates.
     history: list[Any] | None = None
+    # What has moved its images so far, and whether a step could have warped them, by any draw.
+    trail: Trail | None = None
+    may_be_warped = False
 
     def __init__(
         self,
@@ -129,6 +139,8 @@ class Batch:
 
     def peek(self, name: str, layout: Layout = "HWC") -> Images:
         """Like `images`, for an op that does not care which axis is which."""
+        if isinstance(self.first(name), Deferred):
+            self.columns[name] = finish(self.columns[name])
         first, declared = self.first(name), False
         if is_image(first):
             images = self.wrap(name, layout if first.ndim > 2 else "HW")
@@ -158,6 +170,11 @@ class Batch:
         if len(column) == 1:
             return Images.of(column[0], layout, owned=False)
         return Images.of_list(column, layout)
+
+    def note_result(self, step: str, has_moved: Callable[[], bool]) -> None:
+        """Note that code which reports no moves made new images. `has_moved` is asked later."""
+        fault = f"{step} changes the image's shape, and not by moves"
+        self.trail = lost(self.trail, self.slots, fault, has_moved)
 
     def take(self, rows: Array) -> "Batch":
         """Return a batch of some rows, in rising order. Work added to it leaves ours alone."""
@@ -195,11 +212,19 @@ class Batch:
             value.copy() if isinstance(value, np.ndarray) else finish(value, stacked=self.stacked)
         )
 
-    def export(self, *, copy: bool = False) -> dict[str, Any]:
+    def call(self, step: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call users' code on our values. What it does on a device is complete when it returns."""
+        if self.tensors_on:
+            return time_step(step, self.tensors_on.call, function, *arguments)
+        return time_step(step, function, *arguments)
+
+    def export(self, *, copy: bool = False, final: bool = True) -> dict[str, Any]:
         """Do the planned work, and return the columns as users get them.
 
-        With `copy`, arrays that no op touched are copied too, as they may be a source's own.
+        With `copy`, arrays that no op touched are copied too, as they may be a source's own. Unless
+        `final`, more steps follow, so images do not get the format that `ToDevice` asks for yet.
         """
+        wanted = formatted_columns(self.columns, self.roles, self.device) if final else {}
         try:
             columns = self.columns
             if len(columns) > 1 and not self.stacked:
@@ -212,7 +237,11 @@ class Batch:
                 lone = not self.stacked and type(column) is list
                 if lone and type(column[0]) is AbsentFile and name not in self.roles.chosen:
                     continue
-                if copy:
+                if name in wanted:
+                    value = column if self.stacked else self.first(name)
+                    value = value.array if type(value) is Concatenated else value
+                    values[name] = formatted(name, value, wanted[name], stacked=self.stacked)
+                elif copy:
                     values[name] = self.value(name)
                 else:
                     values[name] = finish(
@@ -296,6 +325,7 @@ def merge(parts: Sequence[Batch]) -> list[Batch]:
             }
             whole = whole.with_columns(columns)
             whole.slots, whole.count = slots[order], len(slots)
+            whole.trail = joined(whole.slots, [(part.slots, part.trail) for part in group])
             if whole.visible:
                 whole.visible = merge_columns([part.visible for part in group], order)
         merged.append(whole)

@@ -13,7 +13,7 @@ from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.engine.finalizers import on_drop
 
 # The allocator recycles smaller arrays well enough.
-_SMALL = 1 << 18
+SMALL_BYTES = 1 << 18
 _ALIGNMENT = 64
 
 
@@ -33,13 +33,11 @@ class Buffers:
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         """Return an uninitialised array."""
         size = math.prod(shape) * dtype.itemsize
-        if size < _SMALL:
+        if size < SMALL_BYTES:
             return np.empty(shape, dtype)
         block = self._find(size)
-        loan = block[:size].view(_Loan)
-        loan.guard = on_drop(partial(_give_back, weakref.ref(self), block))
-        # Slices and tensors keep an array over a memoryview alive. They would bypass a plain view.
-        return np.frombuffer(memoryview(loan), dtype).reshape(shape)  # type: ignore[arg-type]
+        guard = on_drop(partial(_give_back, weakref.ref(self), block))
+        return np.frombuffer(lend(block[:size], guard), dtype).reshape(shape)
 
     def clear(self) -> None:
         """Free the memory that is not in use."""
@@ -54,8 +52,19 @@ class Buffers:
             if size <= len(block) <= 2 * size:
                 return block
             self._free.appendleft(block)
+        return self._allocate(size)
+
+    def _allocate(self, size: int) -> NDArray[np.uint8]:
         raw = np.empty(size + _ALIGNMENT, np.uint8)
         return raw[-raw.ctypes.data % _ALIGNMENT :][:size]
+
+
+def lend(memory: NDArray[np.uint8], guard: object) -> memoryview:
+    """Return a buffer of `memory` that holds `guard` for as long as anything refers to it."""
+    loan = memory.view(_Loan)
+    loan.guard = guard
+    # Slices and tensors keep an array over a memoryview alive. They would bypass a plain view.
+    return loan.data
 
 
 def _give_back(owner: "weakref.ref[Buffers]", block: NDArray[np.uint8]) -> None:

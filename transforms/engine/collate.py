@@ -8,19 +8,23 @@ from typing import Any, Literal
 import numpy as np
 
 from pixelmill.transforms.backends import cpu
+from pixelmill.transforms.backends.annotations.trail import joined
 from pixelmill.transforms.core.errors import DataError, MisfitError
 from pixelmill.transforms.core.roles import PER_INSTANCE
+from pixelmill.transforms.core.small_arrays import arange
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.engine.batch import Batch, Context, Sink, origin_in, slot_of
 from pixelmill.transforms.engine.collate_columns import ClashingRowError, GrowingColumn
-from pixelmill.transforms.engine.collate_pad import pad_batch
+from pixelmill.transforms.engine.collate_joined import JoinedColumn
+from pixelmill.transforms.engine.collate_pad import follow_padding
 from pixelmill.transforms.engine.computing import run_shared
+from pixelmill.transforms.program.images import Images
 
 Collate = Literal["stack", "list", "pad"]
 # Hands the samples of some slots to a sink, in one batch or several.
 Producer = Callable[[Array, Sink], None]
 
-# So many files are read and planned together. Arrays cost no memory to plan, and come in more.
+# This many files are read and planned together. Arrays cost no memory to plan, and come in more.
 FILE_CHUNK, ARRAY_CHUNK = 64, 512
 
 
@@ -36,7 +40,8 @@ class Collator:
     """One batch in the making, with a row for each of `slots`.
 
     `on_error(slot, error)` hears of each bad sample, and says whether to produce that slot again or
-    to leave it out. Without it, the error of the first bad sample is raised.
+    to leave it out. Without it, the error of the first bad sample is raised. For "pad" it gives
+    lists, which `pad_batch` takes.
     """
 
     def __init__(
@@ -52,7 +57,7 @@ class Collator:
             collate,
             on_error,
         )
-        self._columns: dict[str, GrowingColumn] = {}
+        self._columns: dict[str, GrowingColumn | JoinedColumn] = {}
         self._filled: set[int] = set()
         self._errors: dict[int, DataError] = {}
         # The batches that were put, with no values in their columns.
@@ -66,10 +71,8 @@ class Collator:
         self._context.workers.share(partial(self._fill, produce), rows)
         if not self._filled:
             raise NothingLeftError
-        kept = np.arange(count) if len(self._filled) == count else np.array(sorted(self._filled))
+        kept = arange(count) if len(self._filled) == count else np.array(sorted(self._filled))
         batch = self._close(kept)
-        if self._collate == "pad":
-            pad_batch(batch)
         batch.apart = self._collate == "list"
         return batch
 
@@ -104,7 +107,8 @@ class Collator:
         self._errors[int(self._slots.searchsorted(slot_of(error) or 0))] = error
 
     def _put(self, batch: Batch) -> None:
-        rows, workers = self._slots.searchsorted(batch.slots), self._context.workers
+        is_whole, workers = batch.count == len(self._slots), self._context.workers
+        rows = arange(batch.count) if is_whole else self._slots.searchsorted(batch.slots)
         bad: list[int] = []
 
         def note(error: Exception) -> None:
@@ -114,7 +118,9 @@ class Collator:
 
         try:
             targets = []
-            for name in batch.columns:
+            for name, values in batch.columns.items():
+                if type(values) is Images:
+                    values.check_size()
                 column = self._columns.get(name) or self._open(name, batch)
                 targets += column.put(rows, batch, name)
             if targets:
@@ -129,9 +135,11 @@ class Collator:
             self._filled.update(rows.tolist())
             self._outlines.append(outline)
 
-    def _open(self, name: str, batch: Batch) -> GrowingColumn:
+    def _open(self, name: str, batch: Batch) -> GrowingColumn | JoinedColumn:
+        if name in batch.roles.batching and self._collate in ("stack", "pad"):
+            return self._columns.setdefault(name, JoinedColumn(len(self._slots), batch, name))
         listed = batch.roles.of.get(name) in PER_INSTANCE
-        apart = self._collate != "stack" and not listed
+        apart = self._collate != "stack" and not listed and name != "to_source"
         column = GrowingColumn(len(self._slots), self._context.workers, listed=listed, apart=apart)
         return self._columns.setdefault(name, column)
 
@@ -150,10 +158,19 @@ class Collator:
                 columns[name] = self._columns[name].close(kept)
             except ClashingRowError as clash:
                 raise self._clash(name, first, *clash.args) from None
+        batch = self._collated(columns, kept, first)
+        for name in first.roles.named(columns, "image")[:1]:
+            if isinstance(column := self._columns[name], JoinedColumn) and column.pads:
+                follow_padding(batch, column.sizes(kept))
+        return batch
+
+    def _collated(self, columns: dict[str, Any], kept: Array, first: Batch) -> Batch:
         slots = self._slots if len(kept) == len(self._slots) else self._slots[kept]
-        origin = origin_in(columns, slots, np.arange(len(slots)))
+        origin = origin_in(columns, slots, arange(len(slots)))
         batch = Batch(columns, first.roles, slots, origin, self._context)
-        batch.stacked, batch.device = True, first.device
+        batch.stacked, batch.device, batch.tensors_on = True, first.device, first.tensors_on
+        batch.trail = joined(slots, [(outline.slots, outline.trail) for outline in self._outlines])
+        batch.may_be_warped = first.may_be_warped
         return batch
 
     def _clash(self, name: str, first: Batch, row: int, theirs: str, ours: str) -> ClashError:

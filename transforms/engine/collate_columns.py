@@ -1,6 +1,5 @@
 """One column of a batch in the making. Threads write images straight into their place in it."""
 
-import sys
 import threading
 from itertools import repeat
 from typing import Any
@@ -8,14 +7,19 @@ from typing import Any
 import numpy as np
 
 from pixelmill.transforms.backends import cpu
+from pixelmill.transforms.backends.torch import run as torch_backend
+from pixelmill.transforms.backends.torch.device import Device
+from pixelmill.transforms.backends.torch.tensors import stack
 from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.core.errors import mark_row
+from pixelmill.transforms.core.extras import is_instance
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.columns import Ragged, finish
 from pixelmill.transforms.engine.computing import Outline, like, settle_on_cpu
+from pixelmill.transforms.engine.deferred import Deferred, written_together
 from pixelmill.transforms.engine.workers import Workers
-from pixelmill.transforms.program.device_images import DeviceImages
+from pixelmill.transforms.program.device_images import DeviceImages, DeviceRow
 from pixelmill.transforms.program.images import Images
 
 # The types of most values, which need no looking into.
@@ -43,15 +47,18 @@ class GrowingColumn:
         # Stands for the layout of the array, if it holds images.
         self._example: Outline | None = None
         self._on_device: list[tuple[Array, DeviceImages]] = []
+        # The images that those start from, and their array, from which they cross.
+        self._source: tuple[Images, Array] | None = None
+        self._device: Device | None = None
         self._lock = threading.Lock()
 
     def put(self, rows: Array, batch: Batch, name: str) -> list[cpu.Target]:
         """Take in a batch's column, and return what has yet to be computed for that."""
-        column = batch.columns[name]
+        column, self._device = batch.columns[name], batch.tensors_on
         if isinstance(column, Images):
             return self._put_images(rows, column)
         if type(column) is Ragged:
-            column = Ragged(column.values.copy(), column.counts).arrays()
+            column = column.copies()
         elif type(column) is not list or not _PLAIN.issuperset(map(type, column)):
             array = self._room(column.shape[1:], column.dtype) if _is_numbers(column) else None
             if array is None:
@@ -82,6 +89,9 @@ class GrowingColumn:
             value = Batch({name: [value]}, batch.roles).images(name)
         if isinstance(value, Images):
             return self._put_images(row, value)
+        if self._listed and isinstance(value, Deferred):
+            self._set(row, [value])
+            return []
         if _is_numbers(value) and (array := self._room(value.shape, value.dtype)) is not None:
             array[row[0]], value = value, _IN_ARRAY
         # A function may reuse the array that it returned.
@@ -90,9 +100,9 @@ class GrowingColumn:
 
     def _put_images(self, rows: Array, images: Images) -> list[cpu.Target]:
         if isinstance(images, DeviceImages):
-            settle_on_cpu(images, self._workers)
+            targets = self._put_source(rows, images)
             self._on_device.append((rows, images))
-            return []
+            return targets
         array = self._room(images.shape, images.dtype, images) if images.is_uniform else None
         if array is not None:
             self._set(rows, [_IN_ARRAY] * len(rows))
@@ -100,6 +110,37 @@ class GrowingColumn:
         arrays = cpu.separate_arrays(images)
         self._set(rows, arrays if self._listed else [like(images, array) for array in arrays])
         return [cpu.Target(images, arrays)]
+
+    def _put_source(self, rows: Array, images: DeviceImages) -> list[cpu.Target]:
+        """Have the CPU's part of images computed, if it can be, into one array for the batch."""
+        first = images.rows[0].source
+        if isinstance(first, Images) and all(row.source is first for row in images.rows):
+            if first.count == len(self._values) and first.owned and cpu.is_settled(first):
+                return []  # they are such an array already
+            ((_, source),) = torch_backend.sources_of(images)
+            if source.is_uniform and not (self._listed or self._apart):
+                whole, array = self._room_to_cross(source, images.device)
+                if (whole.shape, whole.dtype, whole.layout) == (
+                    source.shape,
+                    source.dtype,
+                    source.layout,
+                ):
+                    images.rows = [
+                        DeviceRow(whole, at, row.instructions)
+                        for at, row in zip(rows.tolist(), images.rows, strict=True)
+                    ]
+                    images.owned = True
+                    return [cpu.Target(source, array, rows if len(rows) > 1 else rows.item())]
+        settle_on_cpu(images, self._workers)
+        return []
+
+    def _room_to_cross(self, example: Images, device: Device) -> tuple[Images, Array]:
+        with self._lock:
+            if self._source is None:
+                memory = device.pinned or self._workers.buffers
+                array = memory.empty((len(self._values), *example.shape), example.dtype)
+                self._source = like(example, array, stacked=True), array
+            return self._source
 
     def _set(self, rows: Array, values: list[Any]) -> None:
         first, last = rows.item(0), rows.item(-1)
@@ -136,13 +177,17 @@ class GrowingColumn:
                 if values[place] is _IN_ARRAY:
                     values[place] = like(example, array[row]) if example else array[row]
         kinds = set(map(type, values))
+        if any(issubclass(kind, Deferred) for kind in kinds):
+            return written_together(values, self._workers)
         if all(map(issubclass, kinds, repeat(_NUMBERS))):
             return np.array(values)
         if self._apart:
             return np.array(values) if _are_vectors(values) else values
         if self._listed or kinds <= _PLAIN:
             return values
-        return _stacked(values, kept) if _form(values[0]) else _stacked_tensors(values)
+        if _form(values[0]):
+            return _stacked(values, kept)
+        return _stacked_tensors(values, self._device)
 
     def _close_on_device(self, kept: Array) -> Images | None:
         """Return the rows that are bound for a device as one column, or else list them."""
@@ -196,10 +241,10 @@ def _stacked(values: list[Any], rows: Array) -> Any:
     return like(first, array, stacked=True) if isinstance(first, Images) else array
 
 
-def _stacked_tensors(values: list[Any]) -> Any:
+def _stacked_tensors(values: list[Any], device: Device | None) -> Any:
     """Return tensors of one shape, dtype and device as one tensor, and anything else as a list."""
-    items, torch = [finish(value) for value in values], sys.modules.get("torch")
-    if torch and all(isinstance(item, torch.Tensor) for item in items):
+    items = [finish(value) for value in values]
+    if all(is_instance(item, "torch", "Tensor") for item in items):
         alike = len({(item.shape, item.dtype, item.device) for item in items}) == 1
-        return torch.stack(items) if alike else items
+        return stack(items, device) if alike else items
     return items

@@ -24,9 +24,16 @@ _CALL_PIXELS = 32 << 20
 
 
 def run_shared(
-    job: cpu.Job, workers: Workers, on_error: Callable[[Exception], None] | None = None
+    job: cpu.Job,
+    workers: Workers,
+    on_error: Callable[[Exception], None] | None = None,
+    *,
+    most_rows: int | None = None,
 ) -> None:
-    """Run a job with the help of idle threads. After `on_error`, it goes on with the next row."""
+    """Run a job with the help of idle threads. After `on_error`, it goes on with the next row.
+
+    A thread takes `most_rows` at a time, at most. With few, the threads end closer together.
+    """
 
     def run(rows: slice) -> None:
         workers.check()
@@ -46,7 +53,7 @@ def run_shared(
     if job.count == 1:
         run(slice(0, 1))
     else:
-        workers.share_rows(run, job.count, _CALL_PIXELS // job.mean_pixels)
+        workers.share_rows(run, job.count, most_rows or _CALL_PIXELS // job.mean_pixels)
 
 
 def settle_on_cpu(images: Images, workers: Workers) -> None:

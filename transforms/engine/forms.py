@@ -6,25 +6,34 @@ from typing import Any
 import numpy as np
 
 from pixelmill.transforms.codecs.files import ENCODED_TYPES
-from pixelmill.transforms.core.roles import PER_INSTANCE
+from pixelmill.transforms.core.errors import SpecError, mark_row
+from pixelmill.transforms.core.polygons import Polygons
+from pixelmill.transforms.core.roles import COORDINATES, PER_INSTANCE
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.columns import Ragged
+from pixelmill.transforms.engine.deferred import Deferred
 from pixelmill.transforms.program.images import Images
 
 
-def split_by_form(batch: Batch) -> list[Batch] | None:
+def split_by_form(batch: Batch, *, leaves_masks: bool = False) -> list[Batch] | None:
     """Return groups of rows that are alike in every column with a role, or None if all are.
 
     Images are alike if they differ only in height and width, and boxes if only in number. Boxes
-    and what goes with them are then joined as `Ragged`.
+    and what goes with them are then joined as `Ragged`. Rows with instance masks are alike only
+    while those are undrawn, and to an op that `leaves_masks` alone.
     """
     roles, columns = batch.roles, batch.columns
     for name, column in columns.items():
         role = roles.of.get(name)
         if role in PER_INSTANCE:
+            if leaves_masks and _is_undrawn(column) and name not in roles.chosen:
+                continue
             if role == "masks" or name in roles.chosen:
                 return batch.each_row()
-            if type(column) is Ragged or not roles.named(columns, "boxes", "keypoints"):
+            if type(column) is Ragged or not roles.named(columns, *COORDINATES):
+                continue
+            if role == "polygons":
+                columns[name] = _packed(name, column)
                 continue
             if isinstance(column, Images):
                 return batch.each_row()
@@ -38,6 +47,20 @@ def split_by_form(batch: Batch) -> list[Batch] | None:
             if type(column) is list and (parts := batch.split(_forms(column, role))):
                 return parts
     return None
+
+
+def _is_undrawn(column: Any) -> bool:
+    return type(column) is list and isinstance(column[0], Deferred)
+
+
+def _packed(name: str, column: Any) -> Ragged:
+    rows: list[Polygons] = []
+    try:
+        for value in column:
+            rows.append(Polygons.of(name, value))
+    except SpecError as error:
+        raise mark_row(error, len(rows)) from None
+    return Ragged.of(rows)
 
 
 def _instance_forms(values: list[Any]) -> Sequence[Hashable]:

@@ -9,6 +9,7 @@ import numpy as np
 from pixelmill.transforms.backends import cpu
 from pixelmill.transforms.backends.torch.run import settle_sources
 from pixelmill.transforms.core.batch_rng import rng_for
+from pixelmill.transforms.core.errors import SpecError
 from pixelmill.transforms.core.rng import NO_DRAWS, Key, Rng, derive
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.engine.batch import Batch, Sink, merge
@@ -29,6 +30,11 @@ class Planner(Protocol):
     def takes_batches(self) -> bool: ...
     @property
     def keeps_batch(self) -> bool: ...
+    @property
+    def may_warp(self) -> bool: ...
+    @property
+    def leaves_masks(self) -> bool: ...
+    def for_batch(self, rng: Rng) -> Any: ...
     def split_batch(self, batch: Batch) -> list[Batch] | None: ...
     def plan_batch(self, batch: Batch, rng: Rng) -> list[Batch] | None: ...
     def without_fusion(self) -> Any: ...
@@ -69,7 +75,13 @@ class Runner:
 
     def run_batch(self, batch: Batch, keys: Array, batch_key: int) -> Batch:
         """Return a collated batch after the steps. `batch_key` is for those that mix samples."""
-        for takes_batches, group in groupby(self.steps, lambda step: step.op.takes_batches):
+        drawn = [
+            step._replace(op=step.op.for_batch(_rng(step, batch_key)))
+            if step.op.takes_batches
+            else step
+            for step in self.steps
+        ]
+        for takes_batches, group in groupby(drawn, lambda step: step.op.takes_batches):
             steps = list(group)
             if takes_batches or (batch.stacked and all(step.op.keeps_batch for step in steps)):
                 batch = batch if batch.stacked else run_each([], batch, keys)
@@ -93,6 +105,19 @@ def key_for(batch: Batch, key: Key, part: Batch) -> Key:
 
 def run_each(steps: Sequence[Step], batch: Batch, keys: Array) -> Batch:
     """Run steps on each sample of a batch, and collate the results."""
+    for name, rule in batch.roles.batching.items():
+        if batch.stacked and rule == "concatenate" and type(batch.columns.get(name)) is np.ndarray:
+            raise SpecError(
+                f"the samples in {name!r} cannot be told apart after a function or a cache has "
+                "had the whole batch. Put this step before that one, or before batch()."
+            )
+    for name in batch.roles.named(batch.columns, "image"):
+        column = batch.columns[name]
+        if type(column) in (list, np.ndarray) and len(column) != batch.count:
+            raise SpecError(
+                f"a function has turned a batch of {batch.count} samples into {len(column)} of "
+                f"{name!r}, so ops cannot tell which is which. Put the ops before the function."
+            )
 
     def produce(slots: Array, sink: Sink) -> None:
         part = batch.take(batch.slots.searchsorted(slots))
@@ -115,7 +140,8 @@ def _plan(steps: Sequence[Step], batch: Batch, key: Key, sink: Sink, start: int 
         op, parts = steps[number].op, None
         try:
             if batch.count > 1:
-                parts = None if batch.roles is checked else split_by_form(batch)
+                if batch.roles is not checked or batch.roles.named(batch.columns, "masks"):
+                    parts = split_by_form(batch, leaves_masks=op.leaves_masks)
                 parts, checked = parts or op.split_batch(batch), batch.roles
             if parts is None:
                 parts, number = _plan_step(steps[number], batch, key), number + 1
@@ -136,11 +162,15 @@ def _plan(steps: Sequence[Step], batch: Batch, key: Key, sink: Sink, start: int 
     return batch.context.workers.use_up(go_on, parts)
 
 
+def _rng(step: Step, key: Key) -> Rng:
+    return NO_DRAWS if step.draw is None else rng_for(derive(key, step.draw))
+
+
 def _plan_step(step: Step, batch: Batch, key: Key) -> list[Batch] | None:
-    op, fuse, draw = step
-    parts: list[Batch] | None = op.plan_batch(
-        batch, NO_DRAWS if draw is None else rng_for(derive(key, draw))
-    )
+    op, fuse, _ = step
+    if op.may_warp:
+        batch.may_be_warped = True
+    parts: list[Batch] | None = op.plan_batch(batch, _rng(step, key))
     if not fuse:
         for part in parts or (batch,):
             try:
@@ -154,7 +184,8 @@ def _settle(batch: Batch) -> None:
     for column in batch.columns.values():
         if isinstance(column, DeviceImages):
             settle_sources(column)
-        elif isinstance(column, Images) and not column.draft:  # its pixels depend on the scale
+        # A draft's pixels depend on the scale, and a file beyond the limit waits for its crop.
+        elif isinstance(column, Images) and not (column.draft or column.refusal):
             cpu.settle(column)
 
 

@@ -13,13 +13,17 @@ from pixelmill.transforms.core.errors import ParameterError, SpecError, brief
 from pixelmill.transforms.core.params import argument
 from pixelmill.transforms.core.rng import derive
 from pixelmill.transforms.core.roles import USUAL_ROLES
+from pixelmill.transforms.core.sample import Sample
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.engine.batch import ONE_SLOT, Batch, Context, origin_in, origin_of_sample
+from pixelmill.transforms.engine.buffers import Buffers
 from pixelmill.transforms.engine.columns import spec_of
 from pixelmill.transforms.engine.runner import Runner, Step
 from pixelmill.transforms.engine.workers import Workers, worker_count
 
 _DIRECT = Context(is_direct=True)
+# `run_batch` keeps the memory of this many dropped results for its next calls.
+_SPARE_ARRAYS = 2
 
 
 class TensorOp:
@@ -29,6 +33,7 @@ class TensorOp:
         self._op = op
         self._runner = Runner(steps)
         self._checked: set[Any] = set()
+        self._buffers = Buffers(_SPARE_ARRAYS)
 
     def __repr__(self) -> str:
         return f"TensorOp({self._op!r})"
@@ -36,7 +41,15 @@ class TensorOp:
     def __call__(
         self, x: Any = None, /, *more: Any, seed: int | None = None, **columns: Any
     ) -> Any:
-        """Run on an image or a dict of columns. The same `seed` gives the same draws."""
+        """Run on one image, or on one sample. An image gives an image, and columns give a dict.
+
+        Args:
+            x: An array, a Pillow image or a dict of columns. For `Decode`, also a file's bytes or a
+                `pathlib.Path`.
+            *more: The other inputs of an op that takes several, as in `T.Add()(a, b)`.
+            seed: The same seed gives the same draws. By default, each call draws anew.
+            **columns: In place of `x`, the columns by name, as in `op(image=image, mask=mask)`.
+        """
         op, is_dict = self._op, type(x) is not np.ndarray and isinstance(x, Mapping)
         if (x is None) == (not columns) or (more and (columns or is_dict)):
             raise ParameterError(f"{op.name}: pass an image, a dict, or columns by name")
@@ -49,19 +62,21 @@ class TensorOp:
         batch = Batch(listed, USUAL_ROLES, ONE_SLOT, partial(origin_of_sample, columns), _DIRECT)
         self._check(batch, columns)
         (batch,) = self._runner.collect(batch, call_key(seed, op.name))
-        return unwrap(op, batch.export(), bare)
+        return Sample(batch.export()) if type(x) is Sample else unwrap(op, batch.export(), bare)
 
     def run_batch(self, batch: Any, seed: int | None = None, workers: int | None = None) -> Any:
-        """Run on a list of images or samples, a dict of lists, or an (N, H, W, C) array.
+        """Run on several images or samples, each with its own draws, and return one stacked batch.
 
-        The result is one stacked batch. Each image has its own draw. `workers` is the number of
-        threads: by default, one for each usable core.
+        Args:
+            batch: A list of images or samples, a dict of lists, or an (N, H, W, C) array.
+            seed: The same seed gives the same draws. By default, each call draws anew.
+            workers: The number of threads. By default, one for each usable core.
         """
         columns, bare = _as_columns(batch)
         slots = np.arange(count_rows(columns, "run_batch"))
         columns = {n: c if isinstance(c, np.ndarray) else list(c) for n, c in columns.items()}
         key = call_key(seed, "run_batch")
-        with Workers(worker_count(workers, "run_batch"), caller_works=True) as pool:
+        with Workers(worker_count(workers, "run_batch"), self._buffers, caller_works=True) as pool:
             origin = origin_in(columns, slots, slots)
             whole = Batch(columns, USUAL_ROLES, slots, origin, Context(pool))
             self._check(whole, {name: column[0] for name, column in columns.items()})

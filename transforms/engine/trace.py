@@ -18,12 +18,14 @@ from pixelmill.transforms.core.roles import USUAL_ROLES
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.engine import annotations
 from pixelmill.transforms.engine.batch import Batch
-from pixelmill.transforms.engine.columns import Ragged, finish
+from pixelmill.transforms.engine.columns import finish
 from pixelmill.transforms.engine.tensor_op import TensorOp
 from pixelmill.transforms.program.images import Images
 
 # The number of frames, the height and the width.
 _Extent = tuple[int, int, int]
+# A bare array with a longer first axis, and a last one as short as channels, has channels last.
+_MOST_BANDS = 16
 
 
 class TracedStep:
@@ -50,7 +52,7 @@ class TracedStep:
     def result(self) -> Any:
         """The image or sample after this step. It is computed when first asked for."""
         self._batch.device = None  # only the images of a step come as tensors
-        columns = self._batch.export()
+        columns = self._batch.export(final=False)
         return columns["image"] if self._bare else columns
 
 
@@ -70,17 +72,32 @@ class Trace:
             step.draws += draws.values()
 
     def invert(
-        self, *, boxes: Any = None, keypoints: Any = None, mask: Any = None, masks: Any = None
-    ) -> dict[str, Array]:
-        """Take predictions on the output back to the upright source image, keeping every row.
+        self,
+        *,
+        boxes: Any = None,
+        keypoints: Any = None,
+        mask: Any = None,
+        masks: Any = None,
+        polygons: Any = None,
+        rotated_boxes: Any = None,
+    ) -> dict[str, Any]:
+        """Map predictions on the output back to the upright source image, keeping every row.
 
-        `boxes` are in the format that the pipeline gives, and come back in the one it takes,
-        clipped to the image. `keypoints` are (N, K, 2 or more), of which x and y move. `mask` is
-        (H, W) and `masks` are (N, H, W) or (N, 1, H, W); what the output did not show is filled.
+        Args:
+            boxes: (N, 4), in the format that the pipeline gives. They come back in the format that
+                it takes, clipped to the image.
+            keypoints: (N, K, 2 or more), of which x and y move.
+            mask: (H, W). What the output did not show is filled.
+            masks: (N, H, W) or (N, 1, H, W).
+            polygons: For each instance, a list of (V, 2) arrays.
+            rotated_boxes: (N, 5): centre x, centre y, width, height and degrees.
         """
         given = {"boxes": boxes, "keypoints": keypoints, "mask": mask, "masks": masks}
-        if all(value is None for value in given.values()):
-            raise ParameterError("invert: pass boxes=, keypoints=, mask= or masks=")
+        shapes = {"polygons": polygons, "rotated_boxes": rotated_boxes}
+        if all(value is None for value in (given | shapes).values()):
+            raise ParameterError(
+                "invert: pass boxes=, keypoints=, mask= or masks=, or polygons= or rotated_boxes="
+            )
         way = self._way_back()
         moved = [step for step in way if isinstance(step, Moved)]
         result = {}
@@ -88,11 +105,15 @@ class Trace:
             if boxes is not None:
                 result["boxes"] = _invert_boxes(boxes, way)
             if keypoints is not None:
-                result["keypoints"] = self._invert_keypoints(keypoints, moved)
+                pairs = self._roles.flip_pairs
+                result["keypoints"] = annotations.keypoints_along(keypoints, moved, pairs)
             if mask is not None:
-                result["mask"] = _invert_masks("mask", mask, moved, self._roles.mask_fill)
+                result["mask"] = _invert_masks("mask", mask, moved, self._roles.fill_of("mask"))
             if masks is not None:
                 result["masks"] = _invert_masks("masks", masks, moved, None)
+            for role, value in shapes.items():
+                if value is not None:
+                    result[role] = annotations.shapes_along(role, value, moved)
         except SpecError as error:
             name_step(error, "invert")
             raise
@@ -113,25 +134,13 @@ class Trace:
                     raise SpecError(f"invert: step {number}, {done.name}, {error}") from None
         return way[::-1]
 
-    def _invert_keypoints(self, value: Any, way: list[Moved]) -> Array:
-        points = annotations.as_array("keypoints", value).astype(np.float64)
-        if points.size and (points.ndim != 3 or points.shape[2] < 2):
-            raise SpecError(
-                f"'keypoints' must have the shape (N, K, 2 or more); got {points.shape}"
-            )
-        pairs = self._roles.flip_pairs
-        for step in way if points.size else ():
-            column = Ragged(points, np.array([len(points)]))
-            points = annotations.move_keypoints("keypoints", column, step, pairs, hide=False)
-        return points.astype(np.float32, order="C")
-
     def _watch(self, op: Any, batch: Batch, rng: Rng) -> list[Batch] | None:
         draws: dict[int, Draw] = {}
         before, batch.history = _extents(batch), []
         parts: list[Batch] | None = op.plan_batch(batch, cast(Rng, RecordingRng(rng, draws)))
         batch = parts[0] if parts else batch
         self._roles = batch.roles
-        if op.name == "_Declare":  # how a pipeline gives roles; no step that the user wrote
+        if op.is_bookkeeping:
             return parts
         if not (self._obstacle or _explains(batch.history or [], before, _extents(batch))):
             self._obstacle = (
@@ -152,6 +161,9 @@ class _Watched:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._op, name)
 
+    def for_batch(self, rng: Rng) -> "_Watched":
+        return _Watched(self._op.for_batch(rng), self._trace)
+
     def plan_batch(self, batch: Batch, rng: Rng) -> list[Batch] | None:
         return self._trace._watch(self._op, batch, rng)
 
@@ -168,6 +180,8 @@ def _extents(batch: Batch) -> set[_Extent] | None:
     if len(shape) < 3:
         return {(1, shape[0], shape[-1])}
     count = math.prod(shape[:-3])
+    if shape[-1] <= 4 and shape[-3] > _MOST_BANDS:  # or a crop of rows could pass for one of bands
+        return {(count, shape[-3], shape[-2])}
     return {(count, shape[-3], shape[-2]), (count, shape[-2], shape[-1])}
 
 

@@ -4,13 +4,14 @@ import atexit
 import os
 import sys
 import threading
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from time import perf_counter
 from typing import Any, Generic, Self, TypeVar
 
+from pixelmill.transforms.core.clock import Clock
 from pixelmill.transforms.core.params import Count, argument
 from pixelmill.transforms.engine.buffers import Buffers
 from pixelmill.transforms.engine.cores import usable_cores
@@ -21,6 +22,8 @@ R = TypeVar("R")
 _IDLE_SECONDS = 2.0
 # How long a thread, whose read may never end, is waited for after an interrupt, and at the exit.
 _INTERRUPTED_SECONDS, _EXIT_SECONDS = 1.0, 2.0
+# A loader with many threads has many batches under way. Cutting each finer would only cost the GIL.
+_MOST_RUNS = 4
 _OPEN: "Living[Workers]" = Living()
 # Dropping a `Thread` runs a callback, in which a Ctrl-C would be lost. So a later worker does that.
 _RECENT: deque[threading.Thread] = deque(maxlen=1024)
@@ -59,11 +62,19 @@ class Task(Generic[R]):
         self._failed = True
         self._unfinished.release()
 
-    def result(self) -> R:
-        """Wait for the work, and return its result or raise its error. Call this once."""
+    @property
+    def is_done(self) -> bool:
+        """Whether `result` would return at once."""
+        return bool(self._outcome)
+
+    def result(self, check: Callable[[], None] = lambda: None) -> R:
+        """Wait for the work, and return its result or raise its error. Call this once.
+
+        `check` is called now and then, and may end the wait by raising.
+        """
         # Not every system interrupts a wait for a lock, so it is cut into short ones.
         while not self._unfinished.acquire(timeout=0.2):
-            pass
+            check()
         if self._failed:
             raise self._outcome.pop()
         value: R = self._outcome.pop()
@@ -78,24 +89,8 @@ class _Shared:
         self.waiting = deque(enumerate(chunks))
         self.running = 0
         self.errors: dict[int, BaseException] = {}
-
-
-class Clock:
-    """Seconds spent on each kind of work, summed over threads."""
-
-    def __init__(self) -> None:
-        # Each thread has its own sums, as a lock could be taken along, held, by a fork.
-        self._sums: defaultdict[int, dict[str, float]] = defaultdict(dict)
-
-    def add(self, **seconds: float) -> None:
-        """Count time that this thread spent."""
-        sums = self._sums[threading.get_ident()]
-        for kind, spent in seconds.items():
-            sums[kind] = sums.get(kind, 0) + spent
-
-    def total(self, kind: str) -> float:
-        """Return the seconds spent on one kind of work."""
-        return float(sum(sums.get(kind, 0) for sums in list(self._sums.values())))
+        # Made only if its owner has to wait for helpers.
+        self.finished: threading.Condition | None = None
 
 
 def worker_count(workers: int | None, caller: str) -> int:
@@ -118,12 +113,14 @@ class Workers:
         clock: Clock | None = None,
         *,
         caller_works: bool = False,
+        idle_seconds: float | None = _IDLE_SECONDS,
     ) -> None:
         self.count = count
         self.buffers = buffers or Buffers()
         self.scratch = Buffers()
         self.clock = clock or Clock()
         self._most = self.count - caller_works
+        self._idle_seconds = idle_seconds
         # Enter the lock and not the condition, whose Python code Ctrl-C can leave holding it.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
@@ -166,7 +163,9 @@ class Workers:
         with self._lock:
             self._shared.remove(shared)
             start = perf_counter()
-            self._changed.wait_for(lambda: not shared.running)
+            while shared.running:
+                shared.finished = threading.Condition(self._lock)
+                shared.finished.wait()
         self.clock.add(working=start - perf_counter())
         try:
             if shared.errors:
@@ -185,7 +184,9 @@ class Workers:
 
         Each run takes the GIL, so there are few while other tasks keep the threads busy.
         """
-        wanted = self.count // 2 if self._unfinished > 1 or self.count < 2 else 2 * self.count
+        tasks = max(self._unfinished, 1)
+        wanted = 2 * self.count // tasks - (tasks > 1 or self.count < 2)
+        wanted = min(wanted, _MOST_RUNS) if self._unfinished else wanted
         runs = min(max(-(-count // max(most, 1)), wanted), count)
         edges = [count * number // runs for number in range(runs + 1)]
         self.share(work, list(map(slice, edges, edges[1:])))
@@ -194,14 +195,6 @@ class Workers:
         """Raise `Stopped` once the pool is closed. Work calls this between samples."""
         if self._stopped:
             raise Stopped
-
-    def timed(self, work: Callable[..., R], *arguments: Any) -> R:
-        """Do some work, and count its time as "working"."""
-        start = perf_counter()
-        try:
-            return work(*arguments)
-        finally:
-            self.clock.add(working=perf_counter() - start)
 
     def close(self, patience: float | None = None) -> None:
         """Stop every thread after the images in hand, and wait at most `patience` seconds for them.
@@ -227,7 +220,7 @@ class Workers:
         self._deadline = self._deadline or deadline
 
     def _wake(self, wanted: int) -> None:
-        self._changed.notify_all()
+        self._changed.notify(wanted)  # each one more would take the GIL only to find no work
         for _ in range(min(wanted, self._most - len(self._threads))):
             # A thread that is not a daemon would block the exit before `atexit` could stop it.
             thread = threading.Thread(target=self._serve, name="pixelmill", daemon=True)
@@ -252,12 +245,12 @@ class Workers:
 
         with self._lock:
             self._changed.wait_for(
-                lambda: self._stopped or self._tasks or unclaimed(), _IDLE_SECONDS
+                lambda: self._stopped or self._tasks or unclaimed(), self._idle_seconds
             )
             if self._tasks:
                 return partial(self._run, self._tasks.popleft())
             if not self._stopped and (shared := unclaimed()):
-                return lambda: self.timed(self._help, shared)
+                return partial(self.clock.timed, self._help, shared)
             self._threads.remove(threading.current_thread())
             return None
 
@@ -284,8 +277,8 @@ class Workers:
         finally:
             with self._lock:
                 shared.running -= 1
-                if not shared.running and not shared.waiting:
-                    self._changed.notify_all()
+                if shared.finished and not shared.running:
+                    shared.finished.notify()
         return True
 
 

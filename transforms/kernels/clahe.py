@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy import float32, int32, uint8
+from numpy import float32, int32, uint8, uint16
 from numpy.typing import NDArray
 
-from pixelmill.transforms.kernels.jit import INT, inner, kernel, reads, writes
+from pixelmill.transforms.kernels.jit import INT, inner, kernel, overloaded, reads, writes
 
 Bytes = NDArray[uint8]
+Levels = NDArray[uint8 | uint16]
 
 # Linear sRGB to XYZ, as shares of the D65 white.
 _XYZ = np.array(
@@ -83,22 +84,26 @@ def from_lab(planes: Bytes, pixels: Bytes) -> None:
 
 
 @inner
-def _tile_table(tile: Bytes, limit: int, counts: NDArray[np.int64], table: Bytes) -> None:
-    for value in range(256):
+def _tile_table(tile: Levels, limit: int, counts: NDArray[np.int64], table: Levels) -> None:
+    levels = len(table)
+    for value in range(levels):
         counts[value] = 0
     for y in range(tile.shape[0]):
         for x in range(tile.shape[1]):
             counts[tile[y, x]] += 1
     excess = 0
-    for value in range(256):
+    for value in range(levels):
         excess += max(counts[value] - limit, 0)
     # What was cut off is shared by all values, and the remainder by some that are evenly spaced.
-    rest, below = excess % 256, 0
-    step = 256 // max(rest, 1)
-    for value in range(256):
-        below += min(counts[value], limit) + excess // 256
-        below += value % step == 0 and value // step < rest
-        table[value] = np.rint(float32(below) * (float32(255) / float32(tile.size)))
+    each, rest, below = excess // levels, excess % levels, 0
+    step, scale = levels // max(rest, 1), float32(levels - 1) / float32(tile.size)
+    for value in range(levels):
+        counts[value] = min(counts[value], limit) + each
+    for number in range(rest):
+        counts[number * step] += 1
+    for value in range(levels):
+        below += counts[value]
+        table[value] = np.rint(float32(below) * scale)
 
 
 @inner
@@ -109,20 +114,25 @@ def _between(at: int, size: int, tiles: int) -> tuple[int, int, Any]:
     return max(first, 0), min(first + 1, tiles - 1), place - float32(first)
 
 
-@kernel(reads(uint8, 2), INT, INT, INT, writes(uint8, 2))
-def equalize(padded: Bytes, rows: int, columns: int, limit: int, out: Bytes) -> None:
+@overloaded([(reads(kind, 2), INT, INT, INT, writes(kind, 2)) for kind in (uint8, uint16)])
+def equalize(padded: Levels, rows: int, columns: int, limit: int, out: Levels) -> None:
     """Equalise a plane that whole tiles cover, and write its top left part."""
     height, width = padded.shape[0] // rows, padded.shape[1] // columns
-    tables, counts = np.empty((rows, columns, 256), uint8), np.empty(256, np.int64)
-    for row in range(rows):
-        for column in range(columns):
-            tile = padded[row * height :, column * width :][:height, :width]
-            _tile_table(tile, limit, counts, tables[row, column])
+    levels, made = 1 << 8 * padded.itemsize, 0
+    # Only the two rows of tiles that are being blended are kept: a table of 16 bits is large.
+    tables, counts = np.empty((2, columns, levels), padded.dtype), np.empty(levels, np.int64)
     for y in range(out.shape[0]):
         top, bottom, down = _between(y, height, rows)
+        while made <= bottom:
+            for column in range(columns):
+                tile = padded[made * height :, column * width :][:height, :width]
+                _tile_table(tile, limit, counts, tables[made & 1, column])
+            made += 1
+        top, bottom = top & 1, bottom & 1
         for x in range(out.shape[1]):
             left, right, across = _between(x, width, columns)
             value, rest = padded[y, x], float32(1) - across
-            upper = tables[top, left, value] * rest + tables[top, right, value] * across
-            lower = tables[bottom, left, value] * rest + tables[bottom, right, value] * across
+            a, b = float32(tables[top, left, value]), float32(tables[top, right, value])
+            c, d = float32(tables[bottom, left, value]), float32(tables[bottom, right, value])
+            upper, lower = a * rest + b * across, c * rest + d * across
             out[y, x] = np.rint(upper * (float32(1) - down) + lower * down)

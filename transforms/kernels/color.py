@@ -165,8 +165,8 @@ def equalizer(counts: Longs, table: Bytes) -> None:
 
 
 @inner
-def _pick(condition: Any, yes: Any, no: Any) -> Any:
-    # With both values computed first, there is no branch to keep a loop from being vectorised.
+def pick(condition: Any, yes: Any, no: Any) -> Any:
+    """Choose without a branch, which would keep a loop from being vectorised."""
     return yes if condition else no
 
 
@@ -175,17 +175,17 @@ def _to_hsv(image: Bytes, hues: Bytes, saturations: Bytes, values: Bytes) -> Non
     for i in range(len(image) // 3):
         red, green = float32(image[3 * i]), float32(image[3 * i + 1])
         blue = float32(image[3 * i + 2])
-        top, low = _pick(red > green, red, green), _pick(red < green, red, green)
-        top, low = _pick(blue > top, blue, top), _pick(blue < low, blue, low)
-        rising = _pick(red == top, blue, _pick(green == top, red, green))
-        falling = _pick(red == top, green, _pick(green == top, blue, red))
-        start = _pick(red == top, float32(0), _pick(green == top, float32(2), float32(4)))
-        spread = _pick(top > low, top - low, float32(1))
+        top, low = pick(red > green, red, green), pick(red < green, red, green)
+        top, low = pick(blue > top, blue, top), pick(blue < low, blue, low)
+        rising = pick(red == top, blue, pick(green == top, red, green))
+        falling = pick(red == top, green, pick(green == top, blue, red))
+        start = pick(red == top, float32(0), pick(green == top, float32(2), float32(4)))
+        spread = pick(top > low, top - low, float32(1))
         # Each rounding between float32 and float64 is where Pillow has one.
         sixths = float32(float64(start) + (top - rising) / spread - (top - falling) / spread)
         turns = sixths * (1 / 6)
-        hues[i] = int32(float32(_pick(turns < 0, turns + 1, turns)) * 255.0)
-        saturations[i] = int32((top - low) / _pick(top > 0, top, float32(1)) * 255.0)
+        hues[i] = int32(float32(pick(turns < 0, turns + 1, turns)) * 255.0)
+        saturations[i] = int32((top - low) / pick(top > 0, top, float32(1)) * 255.0)
         values[i] = int32(top)
 
 
@@ -196,13 +196,13 @@ def _from_hsv(hues: Bytes, saturations: Bytes, values: Bytes, steps: int, out: B
         sector = int32(uint32(sixths) // uint32(255))
         part = int32(sixths - sector * 255)
         # The channel between the highest and the lowest falls in odd sectors, and rises in even.
-        drop = int32(saturations[i] * _pick(sector & 1, part, int32(255 - part)))
+        drop = int32(saturations[i] * pick(sector & 1, part, int32(255 - part)))
         middle = uint8(uint32(high * (65025 - drop) + 32512) // uint32(65025))
         low = uint8(uint32(high * (255 - saturations[i]) + 127) // uint32(255))
-        top, at = values[i], uint8(_pick(sector == 6, int32(0), sector))
-        out[3 * i] = _pick((at == 1) | (at == 4), middle, _pick((at == 2) | (at == 3), low, top))
-        out[3 * i + 1] = _pick((at == 0) | (at == 3), middle, _pick(at >= 4, low, top))
-        out[3 * i + 2] = _pick((at == 2) | (at == 5), middle, _pick(at <= 1, low, top))
+        top, at = values[i], uint8(pick(sector == 6, int32(0), sector))
+        out[3 * i] = pick((at == 1) | (at == 4), middle, pick((at == 2) | (at == 3), low, top))
+        out[3 * i + 1] = pick((at == 0) | (at == 3), middle, pick(at >= 4, low, top))
+        out[3 * i + 2] = pick((at == 2) | (at == 5), middle, pick(at <= 1, low, top))
 
 
 @helper

@@ -5,7 +5,8 @@ ever removed, so that no lock is needed. A node is a key, a link to its entry, a
 value of the hash's next two bits. An entry is its capacity, a seal, and the checkpoints.
 
 Nothing in the memory is trusted. Links are checked, and the seal is a checksum of both the file and
-the checkpoints: an entry that is stale, half written or damaged is simply not found.
+the checkpoints: an entry that is stale, half written or damaged is simply not found, and is made
+again. A link that leads nowhere is replaced.
 """
 
 from typing import Any
@@ -66,15 +67,18 @@ def _follow(memory: Words, link: int, size: int) -> int:
 
 
 @inner
-def _search(memory: Words, key: int) -> tuple[int, int]:
-    """Return the link at which a key belongs, and its node, or 0 if it has none."""
-    link, bits = Long(_ROOT), U(key) * _ODD
-    for _ in range(33):  # as deep as the bits go, should damage have made a cycle
-        node = _follow(memory, link, Long(_NODE_SIZE))
-        if not node or memory[node + _KEY] == key:
-            return link, node
-        link, bits = node + _CHILDREN + int(Long(bits >> U(62))), bits << U(2)
-    return link, 0
+def _search(memory: Words, key: int) -> tuple[int, int, int]:
+    """Return the link at which a key belongs, what that holds, and the key's node or 0."""
+    link, bits, held = Long(_ROOT), U(key) * _ODD, Long(0)
+    for depth in range(33):  # as deep as the bits go, should damage have made a cycle
+        held = _load(memory, link)
+        if not _ARENA <= held <= len(memory) - _NODE_SIZE:
+            break
+        if memory[held + _KEY] == key:
+            return link, held, held
+        if depth < 32:
+            link, bits = held + _CHILDREN + int(Long(bits >> U(62))), bits << U(2)
+    return link, held, 0
 
 
 @inner
@@ -100,7 +104,7 @@ def find(memory: Words, key: int, checksum: int, checkpoints: Words) -> bool:
     """Fill `checkpoints`, and say whether they are those of the file with this checksum."""
     if len(memory) < _ARENA:
         return False
-    entry = _entry_of(memory, _search(memory, key)[1], len(checkpoints))
+    entry = _entry_of(memory, _search(memory, key)[2], len(checkpoints))
     if not entry:
         return False
     for i in range(len(checkpoints)):
@@ -113,7 +117,7 @@ def keep(memory: Words, key: int, checksum: int, checkpoints: Words) -> None:
     """Note a file's checkpoints, if there is room. Of two that race, one may go unnoted."""
     if len(memory) < _ARENA:
         return
-    link, node = _search(memory, key)
+    link, held, node = _search(memory, key)
     entry = _entry_of(memory, node, len(checkpoints))
     is_new = not node
     if not entry:
@@ -124,16 +128,18 @@ def keep(memory: Words, key: int, checksum: int, checkpoints: Words) -> None:
         if is_new:
             node = entry + size
             memory[node + _KEY] = key
+            for i in range(_CHILDREN, _NODE_SIZE):
+                memory[node + i] = 0
         memory[entry + _CAPACITY], memory[node + _ENTRY] = len(checkpoints), entry
     for i in range(len(checkpoints)):
         memory[entry + _CHECKPOINTS + i] = checkpoints[i]
     memory[entry + _SEAL] = _seal(checksum, checkpoints)
     if not is_new:
         return
-    if _exchange(memory, link, 0, node):
+    if _exchange(memory, link, held, node) != held:
         # Another key has taken the place meanwhile, so ours belongs below it.
-        link, twin = _search(memory, key)
-        if twin or _exchange(memory, link, 0, node):
+        link, held, twin = _search(memory, key)
+        if twin or _exchange(memory, link, held, node) != held:
             return
     files = _load(memory, _FILES)
     while _exchange(memory, _FILES, files, files + 1) != files:

@@ -33,8 +33,10 @@ FLIP = 5
 # size, it is a copy.
 SCALE = 6
 # filter, mode, style, fill, offsets, and a 3 x 3 matrix, row by row. Bytes, or any items with a
-# nearest filter. `offsets`, if any, is C-contiguous float64, (height, columns, 2).
+# nearest filter. `offsets`, if any, is C-contiguous float64 of shape (1, n): x and y for each pixel
+# or, if n is odd, the `numbers` of an `OffsetFormula`.
 WARP = 7
+FORMULA_HEAD = 7
 # array, number. Bytes are looked up in `array[number]`, of a C-contiguous (tables, channels, 256).
 TABLE = 8
 # adjustment, amount. Bytes, with Pillow's arithmetic. Statistics are of the whole of one frame.
@@ -69,7 +71,8 @@ STYLES = {"pillow": 0, "opencv": 1, "torch": 2}
 
 # The adjustments of `COLOUR`. The amount of the first five is a factor, or for the hue a share of a
 # turn. Then come the bits to keep, the lowest value to invert, and what to add to values below 128.
-# The rest have none. Grey keeps the number of channels.
+# The next four have none. Grey keeps the number of channels. `HSV` is our own arithmetic, and has
+# three: a share of a turn of the hue, and factors for the saturation and the value.
 (
     UNCHANGED,
     BRIGHTNESS,
@@ -84,7 +87,8 @@ STYLES = {"pillow": 0, "opencv": 1, "torch": 2}
     AUTOCONTRAST,
     EQUALIZE,
     GREY,
-) = range(13)
+    HSV,
+) = range(14)
 
 # The steps of a policy that are a `WARP`, as `matrices.policy_step` numbers them.
 SHEAR_X, SHEAR_Y, TRANSLATE_X, TRANSLATE_Y, ROTATE = range(5)

@@ -159,8 +159,12 @@ def _ends(values: Any) -> tuple[float, float] | None:
 class Add(Elementwise):
     """Add a constant to a column or, with no constant, add two columns: `Add()(a, b)`.
 
-    Shapes broadcast as in NumPy, so `[1, 2, 3]` is per channel in HWC and `[[[1]], [[2]], [[3]]]`
-    in CHW. Bytes and 16-bit numbers become float32, so that they never wrap round.
+    Shapes broadcast as in NumPy. Bytes and 16-bit numbers become float32, so that they never wrap
+    round.
+
+    Args:
+        constant: A number or nested lists. `[1, 2, 3]` has a value for each channel of HWC, and
+            `[[[1]], [[2]], [[3]]]` for CHW. With None, the op takes two columns.
     """
 
     _function = np.add
@@ -168,21 +172,33 @@ class Add(Elementwise):
 
 @register("Subtract")
 class Subtract(Elementwise):
-    """Subtract a constant, or the second of two columns. Shapes and dtypes are as in `Add`."""
+    """Subtract a constant, or the second of two columns. Shapes and dtypes are as in `Add`.
+
+    Args:
+        constant: A number or nested lists. With None, the op takes two columns.
+    """
 
     _function = np.subtract
 
 
 @register("Multiply")
 class Multiply(Elementwise):
-    """Multiply by a constant, or multiply two columns. Shapes and dtypes are as in `Add`."""
+    """Multiply by a constant, or multiply two columns. Shapes and dtypes are as in `Add`.
+
+    Args:
+        constant: A number or nested lists. With None, the op takes two columns.
+    """
 
     _function = np.multiply
 
 
 @register("Divide")
 class Divide(Elementwise):
-    """Divide by a constant, or by the second of two columns, giving floats. See `Add`."""
+    """Divide by a constant, or by the second of two columns, giving floats. See `Add`.
+
+    Args:
+        constant: A number or nested lists, with no zero. With None, the op takes two columns.
+    """
 
     _function = np.divide
 
@@ -240,7 +256,11 @@ class AssignAdd(ColumnOp):
 class L2Normalize(ColumnOp):
     """Compute `x / sqrt(max(sum(x ** 2, axis), epsilon))` over one axis or several.
 
-    It takes float16, float32 or float64, and gives the same. `epsilon` bounds the squared norm.
+    It takes float16, float32 or float64, and keeps the dtype.
+
+    Args:
+        axis: The axis, or axes, to sum over.
+        epsilon: The least value of the squared norm, which avoids a division by zero.
     """
 
     axis: int | Some[int] = 0

@@ -29,7 +29,11 @@ from pixelmill.transforms.program.images import Images
 
 @register("Fill")
 class Fill(ColumnOp):
-    """Set every element to `fill`, keeping the shape and dtype."""
+    """Set every element to `fill`, keeping the shape and dtype.
+
+    Args:
+        fill: A number, or text for a column of text. It must fit the column's dtype.
+    """
 
     fill: Scalar
 
@@ -43,7 +47,13 @@ class Fill(ColumnOp):
 
 @register("Mask")
 class Mask(ColumnOp):
-    """Compare every element with `constant`, and give the answers as `dtype`."""
+    """Compare every element with `constant`, and give the answers as `dtype`.
+
+    Args:
+        operator: "eq", "ne", "lt", "le", "gt" or "ge". "lt" gives `element < constant`.
+        constant: The number or text to compare with.
+        dtype: The dtype of the result.
+    """
 
     operator: Literal["eq", "ne", "lt", "le", "gt", "ge"]
     constant: Scalar
@@ -65,9 +75,11 @@ class Mask(ColumnOp):
 
 @register("PadEnd")
 class PadEnd(ColumnOp):
-    """Pad or cut the end of each axis to `pad_shape`, in which `None` keeps a size.
+    """Pad or cut the end of each axis, to give an array one shape.
 
-    `fill` is 0 by default, or for text the empty string.
+    Args:
+        pad_shape: The new size of each axis. None keeps a size.
+        fill: The value of the padding. By default 0, or for text the empty string.
     """
 
     pad_shape: Some[Count | None]
@@ -102,7 +114,13 @@ class PadEnd(ColumnOp):
 
 @register("Concatenate")
 class Concatenate(ColumnOp):
-    """Join `prepend`, the array and `append` along `axis`, in the array's dtype."""
+    """Join `prepend`, the array and `append` along `axis`, in the array's dtype.
+
+    Args:
+        axis: The axis to join along.
+        prepend: Values to put before the array.
+        append: Values to put after it.
+    """
 
     axis: int = 0
     prepend: Values | None = None
@@ -155,7 +173,11 @@ def _index(cut: Any) -> slice | list[int]:
 class Slice(ColumnOp):
     """Keep part of each of the first axes: `Slice(slice(1, 6, 2), None, [2, 0])`.
 
-    An axis takes a slice, an index, a list of indices, or `None` for all of it. No axis is dropped.
+    No axis is dropped.
+
+    Args:
+        *cuts: For each axis a slice, an index, a list of indices, or None for all of it.
+        slices: The same as one list, in place of `cuts`.
     """
 
     slices: Some[Annotated[Any, Parsed(_cut, "a slice, an index, a list of indices or None")]]
@@ -252,7 +274,11 @@ _Size = Annotated[int, Rule(lambda size: size > 0 or size == -1, "above 0, or -1
 
 @register("Reshape")
 class Reshape(ColumnOp):
-    """Give the same values another `shape`, in which one -1 stands for what is left over."""
+    """Give the same values another shape.
+
+    Args:
+        shape: The new sizes. One of them may be -1, which stands for what is left over.
+    """
 
     shape: Some[_Size]
 

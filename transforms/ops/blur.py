@@ -1,23 +1,31 @@
-"""Blurs."""
+"""Blurs, and the filter that sharpens."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pixelmill.transforms import kernels
 from pixelmill.transforms.core import portable
-from pixelmill.transforms.core.params import Between, Interval, Length, Positive, Rule
+from pixelmill.transforms.core.params import (
+    Between,
+    Interval,
+    Length,
+    NonNegative,
+    Positive,
+    Probability,
+    Rule,
+)
 from pixelmill.transforms.core.rng import Rng
 from pixelmill.transforms.core.rowwise import PerRow, minimum, truncate
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.ops.bases.image import LEVELS, ImageOp, carried_out, drawn
 from pixelmill.transforms.ops.bases.operation import register
-from pixelmill.transforms.pixels.levels import as_floats, rounded
+from pixelmill.transforms.pixels.levels import as_floats, rounded, white_in
 from pixelmill.transforms.program.images import Images
 from pixelmill.transforms.program.instructions import Filter
 
@@ -33,8 +41,11 @@ class _Blur(ImageOp):
     _needs_white = False
 
 
-def _filtered(image: Array, down: Array, across: Array) -> Array:
-    """Filter by the sum of the outer products of the rows of `down` and `across`."""
+def _filtered(image: Array, down: Array, across: Array, *, clip: bool = False) -> Array:
+    """Filter by the sum of the outer products of the rows of `down` and `across`.
+
+    Weights below 0 need `clip`, which keeps the result between black and white.
+    """
     if image.dtype == np.uint8:
         return carried_out(image, _filter(down[None], across[None]))
     values = as_floats(image)
@@ -42,6 +53,8 @@ def _filtered(image: Array, down: Array, across: Array) -> Array:
     out = np.empty_like(rows)
     taps = down.astype(values.dtype), across.astype(values.dtype)
     kernels.blur.linear(rows, image.shape[2], *taps, out)
+    if clip:
+        out.clip(0, white_in(image), out)
     return rounded(out, image.dtype).reshape(image.shape)
 
 
@@ -81,10 +94,12 @@ def _odd_size(sizes: int | Sequence[int], rng: Rng) -> int:
 
 @register("GaussianBlur")
 class GaussianBlur(_Blur):
-    """Blur by a Gaussian whose deviation is `sigma`, or is drawn from that range.
+    """Blur by a Gaussian. The image is mirrored at its edges.
 
-    `kernel_size` is one odd number or, as in torchvision, (width, height). With `sigma_y`, the
-    blur has that deviation down and `sigma` only across. The image is mirrored at its edges.
+    Args:
+        kernel_size: One odd number or, as in torchvision, (width, height).
+        sigma: The standard deviation in pixels, or a range to draw it from.
+        sigma_y: The same for the vertical direction. If it is given, `sigma` is only horizontal.
     """
 
     kernel_size: Odd | Annotated[Sequence[Odd], Length((1, 2))]
@@ -113,12 +128,57 @@ class GaussianBlur(_Blur):
         return [_filter(down[:, None], across[:, None])]
 
 
+@register("Sharpen")
+class Sharpen(ImageOp):
+    """Strengthen edges, as Albumentations does. The image is mirrored at its edges.
+
+    Args:
+        alpha: The strength, from 0 for none to 1, or a range to draw it from.
+        lightness: For "kernel", the brightness of the sharp image, or a range: 1 keeps it.
+        method: "kernel" blends in the result of a 3 x 3 filter, with `8 + lightness` in the middle
+            and -1 round it. "gaussian" adds the difference from a blurred copy: an unsharp mask.
+        kernel_size: For "gaussian", the odd size of the blur.
+        sigma: For "gaussian", the deviation of the blur.
+    """
+
+    alpha: Probability | Interval[Probability] = (0.2, 0.5)
+    lightness: NonNegative | Interval[NonNegative] = (0.5, 1.0)
+    _: KW_ONLY
+    method: Literal["kernel", "gaussian"] = "kernel"
+    kernel_size: SmallOdd = 5
+    sigma: Positive = 1.0
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.alpha, tuple) or isinstance(self.lightness, tuple)
+
+    def _terms(self, rng: Rng) -> tuple[Array, Array]:
+        """Draw the weights down and across: a multiple of the pixel, less one of a blur."""
+        alpha = drawn(self.alpha, rng)
+        if self.method == "kernel":
+            blur, own = np.ones(3), 1 + alpha * (8 + drawn(self.lightness, rng))
+        else:
+            blur, own = _bell(self.kernel_size, self.sigma)[0], 1 + alpha
+        across = np.array([[np.arange(len(blur)) == len(blur) // 2, blur]])
+        return np.reshape(
+            np.stack([own, -alpha * np.ones_like(own)], -1), (-1, 2, 1)
+        ) * across, across
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        down, across = self._terms(rng)
+        return _filtered(image, down[0], across[0], clip=True)
+
+    def _instructions(self, images: Images, rng: Rng) -> list[Filter]:
+        return [_filter(*self._terms(rng))]
+
+
 @register("MotionBlur")
 class MotionBlur(_Blur):
-    """Average along a line of `kernel_size` pixels, as if the camera had moved.
+    """Average along a line, as if the camera had moved. The image is mirrored at its edges.
 
-    `angle` is the line's direction, in degrees anticlockwise from the horizontal. For either, a
-    pair is a range to draw from. The image is mirrored at its edges.
+    Args:
+        kernel_size: The odd length of the line in pixels, or a range to draw it from.
+        angle: Its direction in degrees, anticlockwise from the horizontal, or a range.
     """
 
     kernel_size: SmallOdd | Interval[SmallOdd] = (3, 7)
@@ -156,9 +216,10 @@ class _SquareBlur(_Blur):
 
 @register("BoxBlur")
 class BoxBlur(_SquareBlur):
-    """Replace each value by the mean of the square of `kernel_size` round it.
+    """Replace each value by the mean of a square round it. The image is mirrored at its edges.
 
-    A pair is a range to draw an odd size from. The image is mirrored at its edges.
+    Args:
+        kernel_size: The odd side of the square, or a range to draw it from.
     """
 
     def apply(self, image: Array, rng: Rng) -> Array:
@@ -169,9 +230,10 @@ class BoxBlur(_SquareBlur):
 
 @register("MedianBlur")
 class MedianBlur(_SquareBlur):
-    """Replace each value by the median of the square of `kernel_size` round it.
+    """Replace each value by the median of a square round it. The image's edge is repeated outward.
 
-    A pair is a range to draw an odd size from. The image's edge is repeated outward.
+    Args:
+        kernel_size: The odd side of the square, or a range to draw it from.
     """
 
     _dtypes = ()

@@ -12,6 +12,7 @@ from pixelmill.transforms.core.errors import SpecError, mark_row
 from pixelmill.transforms.core.moves import Scale, Window
 from pixelmill.transforms.core.params import (
     Between,
+    Late,
     NonNegative,
     Positive,
     Probability,
@@ -19,7 +20,7 @@ from pixelmill.transforms.core.params import (
     Some,
 )
 from pixelmill.transforms.core.rng import Rng
-from pixelmill.transforms.core.roles import CORNERS, USUAL_ROLES, BoxFormat, Roles
+from pixelmill.transforms.core.roles import CORNERS, SPATIAL, USUAL_ROLES, BoxFormat, Roles
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Array, Spec
 from pixelmill.transforms.engine import annotations
@@ -54,11 +55,18 @@ def _with_boxes(schema: Schema) -> Schema:
 
 @register("ConvertBoundingBoxFormat")
 class ConvertBoundingBoxFormat(Operation):
-    """Write the boxes in `format`: in pixels or, if `normalized`, as shares of the image's sides.
+    """Write the boxes in another format.
 
-    Other ops take "xyxy" in pixels. To bring in boxes of another kind, start with this op and say
-    what they are in `old_format` and `old_normalized`. A sample without boxes passes through,
-    and so does one without the column that `if_column` names.
+    Other ops take "xyxy" in pixels. To bring in boxes of another kind, start with this op, and say
+    what they are in `old_format` and `old_normalized`. A sample without boxes passes through.
+
+    Args:
+        format: "xyxy" (two corners), "xywh" (top left corner and size) or "cxcywh" (centre and
+            size).
+        normalized: Whether to give shares of the image's width and height, and not pixels.
+        old_format: The format of the boxes that come in, if no earlier step has set it.
+        old_normalized: Whether the boxes that come in are shares.
+        if_column: A column's name. Samples without that column are left alone.
     """
 
     format: Order
@@ -120,9 +128,17 @@ class ConvertBoundingBoxFormat(Operation):
 class SanitizeBoundingBoxes(Operation):
     """Drop each instance whose box is too small, reaches beyond the image, or is mostly cut off.
 
-    `min_size` is in pixels, for either side. `min_visibility` is the least share of a box that the
-    steps before must have left in the image. Roles say which columns go with a box, so
-    `labels_getter`, torchvision's way to say it, changes nothing.
+    Args:
+        min_size: The least height and width, in pixels.
+        min_area: The least area, in pixels.
+        labels_getter: torchvision's way to say which columns go with a box. It changes nothing
+            here, since roles say that.
+        min_visibility: The least share of a box that the steps before must have left in the image.
+            After `RandomWarp`, only the steps from that one on count.
+        max_aspect_ratio: The most that the long side may be, as a multiple of the short one.
+
+    Example:
+        T.SanitizeBoundingBoxes(min_size=2, min_visibility=0.1, max_aspect_ratio=100)
     """
 
     min_size: NonNegative = 1.0
@@ -130,6 +146,7 @@ class SanitizeBoundingBoxes(Operation):
     labels_getter: Literal["default"] | None = "default"
     _: KW_ONLY
     min_visibility: Probability = 0.0
+    max_aspect_ratio: Late[Annotated[float, Between(1)] | None] = None
 
     needs_pixels = False
 
@@ -148,6 +165,8 @@ class SanitizeBoundingBoxes(Operation):
         wanted = ((sides >= self.min_size) & (sides > 0)).all(1)
         wanted &= coordinates.areas(boxes) >= self.min_area
         wanted &= (boxes == coordinates.clip(boxes, height, width, column.owners)).all(1)
+        if self.max_aspect_ratio:
+            wanted &= sides.max(1) <= self.max_aspect_ratio * sides.min(1)
         if self.min_visibility:
             shares = annotations.visible_shares(batch, column)
             if np.isnan(shares).any():
@@ -164,8 +183,16 @@ class SanitizeBoundingBoxes(Operation):
 class RandomIoUCrop(GeometricOp):
     """Crop as SSD does, and drop the instances whose box has its centre outside the crop.
 
-    It draws a least overlap from `sampler_options`, where 1 means no crop, then tries `trials`
-    crops for one that overlaps some box that much. A sample with no instances is not cropped.
+    It draws a least overlap (IoU), and then looks for a crop that overlaps some box that much. A
+    sample with no instances is not cropped.
+
+    Args:
+        min_scale: The least share of the height, and of the width, that a crop keeps.
+        max_scale: The greatest such share.
+        min_aspect_ratio: The least width over height of a crop.
+        max_aspect_ratio: The greatest width over height.
+        sampler_options: The overlaps to draw from. 1 means no crop. By default, SSD's.
+        trials: How many crops to try for an overlap.
     """
 
     min_scale: Share = 0.3
@@ -225,9 +252,11 @@ class RandomIoUCrop(GeometricOp):
 
 @register("BoundingBoxAugment")
 class BoundingBoxAugment(Operation):
-    """Run `transform` on the pixels inside each box, with probability `p` for each.
+    """Run an op on the pixels inside each box. The boxes stay as they are.
 
-    A result of another size is resized to fit. The boxes stay as they are.
+    Args:
+        transform: The op. A result of another size is resized to fit the box.
+        p: The chance for each box.
     """
 
     transform: Operation
@@ -274,7 +303,7 @@ class BoundingBoxAugment(Operation):
         )
         patch.history = []
         result = self.transform.op_runner.collect(patch, key)[0].images("image", images.layout)
-        stranded = batch.roles.named(batch.columns, "mask", "masks", "keypoints")
+        stranded = batch.roles.named(batch.columns, *set(SPATIAL) - {"boxes"})
         if patch.history and stranded:
             raise SpecError(
                 f"{patch.history[0].name} moves pixels inside a box, where {stranded} cannot "

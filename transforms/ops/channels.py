@@ -14,7 +14,7 @@ from pixelmill.transforms.ops.bases.operation import register
 from pixelmill.transforms.pixels import hsv
 from pixelmill.transforms.pixels.levels import as_floats, grey, pick_channels, white
 from pixelmill.transforms.program.images import Images
-from pixelmill.transforms.program.instructions import Adjustment, Colour
+from pixelmill.transforms.program.instructions import Adjustment, Colour, Remix
 
 ConvertMode = Literal[
     "rgb2bgr", "rgb2rgba", "rgb2bgra", "rgb2gray",
@@ -32,7 +32,11 @@ class _Remix(ImageOp):
 
 @register("Grayscale")
 class Grayscale(_Remix):
-    """Turn RGB into its luma, in one channel or in three equal ones. Alpha is dropped."""
+    """Turn RGB into grey, `0.299 R + 0.587 G + 0.114 B`. Alpha is dropped.
+
+    Args:
+        num_output_channels: 1, or 3 for three equal channels.
+    """
 
     _channels = (1, 3, 4)
 
@@ -46,6 +50,11 @@ class Grayscale(_Remix):
 
     def _instructions(self, images: Images, rng: Rng) -> list[Colour] | None:
         return [Colour(Adjustment.GREY)] if images.channels == self.num_output_channels else None
+
+    def _remix(self, images: Images) -> Remix:
+        if images.channels == 1:
+            return Remix((0,) * self.num_output_channels)
+        return Remix((0, 1, 2), "pillow")
 
     def apply(self, image: Array, rng: Rng) -> Array:
         luma = grey(image[..., :3] if image.shape[2] == 4 else image)
@@ -64,7 +73,11 @@ class _GreyInPlace(_Remix):
 
 @register("RandomGrayscale")
 class RandomGrayscale(Sometimes, _GreyInPlace):
-    """Turn RGB into three equal channels of its luma, with probability `p`."""
+    """Turn RGB into three equal channels of its luma, with probability `p`.
+
+    Args:
+        p: The chance that the op applies to a sample.
+    """
 
     p: Probability = 0.1
 
@@ -80,6 +93,9 @@ class RGB(_Remix):
 
     def apply(self, image: Array, rng: Rng) -> Array:
         return pick_channels(image, (0, 0, 0) if image.shape[2] < 3 else (0, 1, 2))
+
+    def _remix(self, images: Images) -> Remix:
+        return Remix((0, 0, 0) if images.channels < 3 else (0, 1, 2))
 
     def _channels_after(self, channels: int) -> int:
         return 3
@@ -102,6 +118,9 @@ class ConvertColor(ImageOp):
     """Convert between RGB, BGR, either with alpha, and grey, as in `ConvertColor("bgr2rgb")`.
 
     As in OpenCV, new alpha is opaque, and grey made from HWC has no channel axis.
+
+    Args:
+        convert_mode: "A2B", where A and B are two of rgb, bgr, rgba, bgra and gray.
     """
 
     _needs_white = False
@@ -131,6 +150,13 @@ class ConvertColor(ImageOp):
             out[..., 3] = white(image.dtype)
         return grey(out, opencv=True) if after == "y" else out
 
+    def _remix(self, images: Images) -> Remix:
+        before, after = self._spaces
+        places = {name: before.replace("y", name).find(name) for name in "rgb"}
+        places.update({"a": 3} if "a" in before else {})
+        order = tuple(map(places.get, after.replace("y", "rgb")))
+        return Remix(order, "opencv" if after == "y" else None)
+
     def _channels_after(self, channels: int) -> int:
         return len(self._spaces[1])
 
@@ -149,7 +175,9 @@ class _Wheel(ImageOp):
 class RgbToHsv(_Wheel):
     """Turn RGB floats into hue, saturation and value, all in 0..1.
 
-    `is_hwc` states the layout of a bare array; a layout that the chain knows wins.
+    Args:
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
     """
 
     is_hwc: bool = False
@@ -162,7 +190,9 @@ class RgbToHsv(_Wheel):
 class HsvToRgb(_Wheel):
     """Turn hue, saturation and value into RGB floats, all in 0..1.
 
-    `is_hwc` states the layout of a bare array; a layout that the chain knows wins.
+    Args:
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
     """
 
     is_hwc: bool = False

@@ -27,7 +27,7 @@ from pixelmill.transforms.ops.contrast import contrast_curve
 from pixelmill.transforms.pixels import hsv, opencv
 from pixelmill.transforms.pixels.levels import as_floats, clipped, grey, pick_channels, white
 from pixelmill.transforms.program.images import Images
-from pixelmill.transforms.program.instructions import Adjustment, Call, Colour
+from pixelmill.transforms.program.instructions import Adjustment, Call, Colour, Hsv
 
 Turn = Annotated[float, Between(-0.5, 0.5)]
 Jitter = NonNegative | Interval[NonNegative] | None
@@ -68,9 +68,12 @@ _ADJUST: dict[str, Callable[[Array, float, Arithmetic], Array]] = {
 
 @register("AdjustSaturation")
 class AdjustSaturation(Blending, ImageOp):
-    """Blend each pixel with its grey: a `saturation_factor` of 0 gives grey, and 1 the image.
+    """Change the saturation: `grey + saturation_factor * (x - grey)`, with each pixel's own grey.
 
-    `arithmetic` is as for `AdjustBrightness`.
+    Args:
+        saturation_factor: 0 gives grey, 1 the image itself, and more than 1 stronger colours.
+        arithmetic: "pillow" truncates whole numbers and clips floats. "opencv" rounds them, and
+            does not clip floats.
     """
 
     _channels = (1, 3)
@@ -88,9 +91,12 @@ class AdjustSaturation(Blending, ImageOp):
 
 @register("AdjustHue")
 class AdjustHue(Blending, ImageOp):
-    """Turn each colour round the colour wheel by `hue_factor` of a turn, from -0.5 to 0.5.
+    """Turn each colour round the colour wheel.
 
-    `arithmetic` says whose HSV bytes go through: Pillow's, or the full range of OpenCV's.
+    Args:
+        hue_factor: The share of a full turn, from -0.5 to 0.5.
+        arithmetic: The conversion to HSV that uint8 images go through: "pillow", or "opencv" for
+            the full range of OpenCV.
     """
 
     _channels = (1, 3)
@@ -108,7 +114,13 @@ class AdjustHue(Blending, ImageOp):
 
 @register("RandomColor")
 class RandomColor(Blending, ImageOp):
-    """Adjust the saturation by a factor drawn from the range `degrees`."""
+    """Change the saturation by a random factor, as `AdjustSaturation` does.
+
+    Args:
+        degrees: The range to draw the factor from. 0 gives grey, and 1 the image itself.
+        arithmetic: "pillow" truncates whole numbers and clips floats. "opencv" rounds them, and
+            does not clip floats.
+    """
 
     _channels = (1, 3)
 
@@ -127,8 +139,19 @@ class RandomColor(Blending, ImageOp):
 class ColorJitter(Blending, ImageOp):
     """Adjust brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    A pair is the range to draw from. A number `x` means the factors from `max(0, 1 - x)` to
-    `1 + x`, and for `hue` the turns from `-x` to `x`. `arithmetic` is as for each adjustment.
+    Args:
+        brightness: The range to draw the factor from. One number x means from `max(0, 1 - x)` to `1
+            + x`. None leaves it alone.
+        contrast: The same for the contrast.
+        saturation: The same for the saturation.
+        hue: The range to draw a share of a full turn from, within -0.5 to 0.5. One number x means
+            from -x to x.
+        arithmetic: "pillow" or "opencv", as in `AdjustBrightness` and `AdjustHue`.
+
+    Example:
+        >>> jitter = T.ColorJitter(brightness=0.4, contrast=0.4, saturation=0.4, hue=0.1)
+        >>> jitter(np.zeros((375, 500, 3), np.uint8), seed=0).shape
+        (375, 500, 3)
     """
 
     _channels = (1, 3)
@@ -175,10 +198,17 @@ class ColorJitter(Blending, ImageOp):
 
 @register("RandomPhotometricDistort")
 class RandomPhotometricDistort(ImageOp):
-    """Distort colours as SSD's training did. Each of five steps has probability `p`.
+    """Distort colours at random, as in the training of SSD.
 
-    They are brightness, saturation, hue and a shuffle of the channels, with contrast either
-    before the saturation or after the hue. Each amount is drawn from its range.
+    The steps are brightness, saturation, hue and a shuffle of the channels, with contrast either
+    before the saturation or after the hue.
+
+    Args:
+        brightness: The range to draw the brightness factor from.
+        contrast: The range of the contrast factor.
+        saturation: The range of the saturation factor.
+        hue: The range of the shift of hue, as a share of a full turn.
+        p: The chance of each of the five steps.
     """
 
     _channels = (1, 3)
@@ -204,12 +234,62 @@ class RandomPhotometricDistort(ImageOp):
         return image
 
 
+@register("RandomHsvGain")
+class RandomHsvGain(ImageOp):
+    """Turn the hue and multiply the saturation and value by random amounts, as YOLO does.
+
+    Saturation and value stop at their highest, and grey stays grey. Values are rounded once, at
+    the end, so amounts of 0 change nothing. A grey image of one channel gets only the value's gain.
+
+    Args:
+        hue: The greatest shift either way, as a share of a turn.
+        saturation: The factor is drawn from `1 - saturation` to `1 + saturation`.
+        value: The factor is drawn from `1 - value` to `1 + value`.
+
+    Example:
+        T.RandomHsvGain(hue=0.015, saturation=0.7, value=0.4)
+    """
+
+    _channels = (1, 3)
+    _drawing_method = "_draw"
+
+    hue: Probability = 0.015
+    saturation: Probability = 0.7
+    value: Probability = 0.4
+
+    def _draw(self, rng: Rng) -> Hsv:
+        turn, saturation, value = (
+            rng.uniform(-most, most) for most in (self.hue, self.saturation, self.value)
+        )
+        return Hsv(turn, 1 + saturation, 1 + value)
+
+    def _instructions(self, images: Images, rng: Rng) -> list[Hsv] | None:
+        return [self._draw(rng)] if images.channels == 3 else None
+
+    def apply(self, image: Array, rng: Rng) -> Array:
+        change, full = self._draw(rng), white(image.dtype)
+        if image.shape[2] == 1:
+            values = as_floats(image) * change.value
+        elif image.dtype == np.uint8:
+            return carried_out(image, change)
+        else:
+            colours = hsv.from_rgb(as_floats(image) / full)
+            colours[..., 0] += change.turn
+            colours[..., 1:] = np.minimum(colours[..., 1:] * change[1:], 1)
+            values = hsv.to_rgb(colours) * full
+        return clipped(values if image.dtype.kind == "f" else np.rint(values), image)
+
+
 @register("RandomHsvShift")
 class RandomHsvShift(ImageOp):
-    """Add amounts drawn from these ranges to the hue, saturation and value of RGB bytes.
+    """Add random amounts to the hue, saturation and value of a uint8 RGB image.
 
-    It uses the `opencv` extra and its units: a turn of hue is 180, and the others run to 255.
-    Grey stays grey.
+    It needs the `opencv` extra, and uses OpenCV's units. Grey stays grey.
+
+    Args:
+        hue: The range to draw the shift of hue from. A full turn is 180.
+        saturation: The range of the shift of saturation, which runs from 0 to 255.
+        value: The range of the shift of value, which runs from 0 to 255.
     """
 
     _dtypes = BYTES

@@ -1,7 +1,7 @@
 """Ops that run other ops, a function, or nothing."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import lru_cache
 from itertools import accumulate, combinations
 from typing import Annotated, Any
@@ -12,20 +12,24 @@ from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import SpecError
 from pixelmill.transforms.core.params import (
     MOST_STEPS,
+    Between,
+    Late,
     NonNegative,
     PositiveInt,
     Probability,
     Rule,
     Some,
 )
-from pixelmill.transforms.core.rng import Key, Rng
+from pixelmill.transforms.core.rng import Key, Rng, derive
 from pixelmill.transforms.core.roles import USUAL_ROLES, Roles
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Array, Spec
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.runner import Runner, key_for
+from pixelmill.transforms.engine.stacking import stack_columns, stacked_spec
 from pixelmill.transforms.ops.bases.choice import Choice, ChoiceOp, Container, on_behalf
 from pixelmill.transforms.ops.bases.operation import Operation, register
+from pixelmill.transforms.ops.keep_geometry import keeps_geometry
 from pixelmill.transforms.program.images import Images
 
 # Where `Views` keeps the image that it starts from.
@@ -36,7 +40,12 @@ _FEW = Rule(lambda steps: len(steps) <= MOST_STEPS, f"and at most {MOST_STEPS}")
 
 @register("RandomApply")
 class RandomApply(ChoiceOp):
-    """Run all of `transforms` in order with probability `p`, and otherwise none."""
+    """Run all of `transforms` in order with probability `p`, and otherwise none.
+
+    Args:
+        transforms: A list of ops.
+        p: The chance that they run.
+    """
 
     transforms: Some[Operation]
     p: Probability = 0.5
@@ -54,7 +63,12 @@ class RandomApply(ChoiceOp):
 
 @register("RandomChoice")
 class RandomChoice(ChoiceOp):
-    """Run one of `transforms`, with chances in proportion to `p`, or equal chances."""
+    """Run one op of several, drawn at random.
+
+    Args:
+        transforms: A list of ops.
+        p: A weight for each. By default, all are as likely.
+    """
 
     transforms: Some[Operation]
     p: Some[NonNegative] | None = None
@@ -77,7 +91,11 @@ class RandomChoice(ChoiceOp):
 
 @register("RandomOrder")
 class RandomOrder(ChoiceOp):
-    """Run all of `transforms`, in a random order."""
+    """Run all of `transforms`, in a random order.
+
+    Args:
+        transforms: A list of ops.
+    """
 
     transforms: Annotated[Some[Operation], _FEW]
 
@@ -90,7 +108,12 @@ class RandomOrder(ChoiceOp):
 
 @register("UniformAugment")
 class UniformAugment(ChoiceOp):
-    """Pick `num_ops` different ops of `transforms`, and run each of those half the time."""
+    """Pick `num_ops` different ops of `transforms`, and run each of those half the time.
+
+    Args:
+        transforms: A list of ops.
+        num_ops: How many to pick.
+    """
 
     transforms: Annotated[Some[Operation], _FEW]
     num_ops: PositiveInt = 2
@@ -111,7 +134,11 @@ class UniformAugment(ChoiceOp):
 
 @register("RandomSelectSubpolicy")
 class RandomSelectSubpolicy(ChoiceOp):
-    """Pick one list from `policy`, and run each `(op, p)` in it with probability `p`."""
+    """Pick one list from `policy`, and run each `(op, p)` in it with probability `p`.
+
+    Args:
+        policy: Lists of `(op, p)` pairs. Each list is as likely.
+    """
 
     policy: Some[Annotated[Some[tuple[Operation, Probability]], _FEW]]
 
@@ -148,17 +175,34 @@ def _orders(count: int) -> list[tuple[int, ...]]:
 class Views(Container):
     """Make several images of one decode, each by its own op with its own draws.
 
-    `Views({"global": op, "local": op})` replaces `image` by the columns `global` and `local`,
-    and later ops act on both.
+    Each view is a column, and together they replace `image`. Later ops act on all of them.
+
+    Args:
+        views: The op that makes each column.
+        counts: For some of those columns, how many images to stack on a new first axis. Each has
+            its own draws, and all must have one size.
+
+    Example:
+        >>> crops = {"global": T.RandomResizedCrop(224), "local": T.RandomResizedCrop(96)}
+        >>> dino = T.Views(crops, counts={"global": 2, "local": 8})
+        >>> dino(np.zeros((375, 500, 3), np.uint8))["local"].shape
+        (8, 96, 96, 3)
     """
 
     views: Mapping[str, Operation]
+    _: KW_ONLY
+    counts: Late[Mapping[str, Annotated[int, Between(1, MOST_STEPS)]] | None] = None
 
     results_type = dict
+    loses_geometry = True
 
     def validate(self) -> None:
         if not self.views or any(op.takes_batches or op.results_type for op in self.inner_ops):
             self._refuse("views", "one or more ops that each make one image of one image")
+        if not self.views.keys() >= set(self.counts or ()):
+            self._refuse("counts", f"a dict whose keys are among the views, {list(self.views)}")
+        if keeps_geometry(self):
+            self._refuse("views", "ops without KeepGeometry, as a view is only its image")
         super().validate()
 
     def _source(self, columns: Collection[str], roles: Roles) -> str:
@@ -176,6 +220,8 @@ class Views(Container):
         spec = columns.pop(self._source(columns, schema.roles))
         with on_behalf():
             columns |= {name: op.infer(spec) for name, op in self.views.items()}
+        for name, count in (self.counts or {}).items():
+            columns[name] = stacked_spec(columns[name], count)
         return replace(schema, columns=columns, roles=_with_images(schema.roles, *self.views))
 
     def plan_batch(self, batch: Batch, rng: Rng) -> list[Batch]:
@@ -184,13 +230,23 @@ class Views(Container):
             batch.images(source)
         others = [name for name in batch.columns if name != source]
         batch.columns[_SOURCE], parts = batch.columns.pop(source), [batch]
+        stacks = {
+            name: [f"<{name} {number}>" for number in range(count)]
+            for name, count in (self.counts or {}).items()
+        }
         # Sorted, so that a file whose keys were put in another order gives the same draws.
         for name, runner in sorted(zip(self.views, self._runners, strict=True)):
             key = rng.bits() if self.views[name].is_random else 0
-            parts = [
-                made for p in parts for made in _add_view(p, name, runner, key_for(batch, key, p))
-            ]
+            for number, column in enumerate(stacks.get(name, [name])):
+                own = derive(key, number) if name in stacks else key
+                parts = [
+                    made
+                    for p in parts
+                    for made in _add_view(p, column, runner, key_for(batch, own, p))
+                ]
         for part in parts:
+            if stacks:
+                stack_columns(part, stacks, [name for name in self.views if name not in stacks])
             part.columns = {name: part.columns[name] for name in (*others, *self.views)}
             part.roles = _with_images(part.roles, *self.views)
         return parts
@@ -202,7 +258,7 @@ def _add_view(batch: Batch, name: str, runner: Runner, key: Key) -> Iterator[Bat
     own = batch.with_columns(
         {"image": image.fork() if isinstance(image, Images) else image}, USUAL_ROLES
     )
-    own.history = own.visible = own.device = None
+    own.history = own.trail = own.visible = own.device = None
     for done in runner.collect(own, key):
         part = batch if done.count == batch.count else batch.take(batch.rows_of(done))
         part.columns[name] = done.columns["image"]
@@ -235,7 +291,11 @@ class Identity(Operation):
 
 @register("Lambda")
 class Lambda(Operation):
-    """Call `fn` on each image. It cannot be saved: to save a function, register an op for it."""
+    """Call `fn` on each image. It cannot be saved: to save a function, register an op for it.
+
+    Args:
+        fn: A function that takes an image and returns the result.
+    """
 
     fn: Callable[[Any], Any]
 

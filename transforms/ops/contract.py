@@ -18,6 +18,7 @@ from pixelmill.transforms.engine.tensor_op import name_inputs
 from pixelmill.transforms.ops.bases.operation import Operation
 from pixelmill.transforms.ops.bases.value import ValueOp
 from pixelmill.transforms.ops.pipeline import Pipeline
+from pixelmill.transforms.pixels import albumentations
 
 Columns = dict[str, Any]
 
@@ -28,11 +29,15 @@ _BATCH = 5
 def check_op(op: Operation, example: Any) -> None:
     """Check an op on an example image or sample. A failure is an `AssertionError` that says why.
 
-    The checks are "json" and "pickle" (it survives both), "spec" (`infer` tells the truth),
-    "input" (it is left untouched), "seed" (it alone decides the result), "fusion" (which changes
-    nothing) and "batch" (which equals its samples, for any worker count). An op names those that
-    cannot apply to it in its `exempt_from`. The example for a `BatchOp` is a batch, and for an op
-    with several inputs a dict or a tuple of them.
+    The checks are "json" and "pickle" (it survives both), "spec" (`infer` tells the truth), "input"
+    (it is left untouched), "seed" (it alone decides the result), "fusion" (which changes nothing)
+    and "batch" (which equals its samples, for any worker count). An op names those that cannot
+    apply to it in its `exempt_from`.
+
+    Args:
+        op: The op, as a rule one of your own.
+        example: An image or a sample. For a `BatchOp` it is a batch, and for an op with several
+            inputs a dict or a tuple of them.
     """
     if not isinstance(op, Operation):
         raise ParameterError(f"check_op: op must be {Operation.class_noun}; got {brief(op)}")
@@ -70,7 +75,8 @@ def _check_copy(op: Operation, twin: Operation, columns: Columns) -> str | None:
 
 def _json(op: Operation, columns: Columns) -> str | None:
     saved = json.loads(json.dumps(op.to_saved_form()["params"], allow_nan=False))
-    return _check_copy(op, type(op).from_json(saved), columns)
+    with albumentations.loading(allowed=True):
+        return _check_copy(op, type(op).from_json(saved), columns)
 
 
 def _pickle(op: Operation, columns: Columns) -> str | None:
@@ -87,15 +93,14 @@ def _spec(op: Operation, columns: Columns) -> str | None:
         return {name: column[0] for name, column in batch.items()} if op.takes_batches else batch
 
     # Not `infer`, which an author may have written for a single spec.
-    declared = op.infer_schema(
-        Schema({k: spec_of(value) for k, value in one(columns).items()})
-    ).columns
+    schema = op.infer_schema(Schema({k: spec_of(value) for k, value in one(columns).items()}))
+    declared = schema.columns
     for seed in _SEEDS:
         result = one(_run(op, columns, seed))
-        if declared.keys() != result.keys():
+        if declared.keys() != result.keys() and not schema.partial:
             return f"it declares the columns {list(declared)}, but gives {list(result)}"
         for name, spec in declared.items():
-            real = spec_of(result[name])
+            real = spec_of(result.get(name))
             shape = real.shape if spec.shape is None or real.shape is None else spec.shape
             sizes = zip(shape or (), real.shape or (), strict=False)
             clash = any(size not in (None, true) for size, true in sizes)
@@ -144,13 +149,16 @@ def _batch(op: Operation, columns: Columns) -> str | None:
         results = [op.built_op.run_batch(columns, 0, workers) for workers in (0, 3)]
         return None if _same(*results) else "the result depends on the worker count"
     keys = [derive(key_of(0), row) for row in range(_BATCH)]
-    singles = [op.op_runner.collect(Batch.of_sample(columns), key)[0].export() for key in keys]
+    samples = [op.op_runner.collect(Batch.of_sample(columns), key)[0] for key in keys]
+    singles, rules = [sample.export() for sample in samples], samples[0].roles.batching
     if any(spec_of(one[k]) != spec_of(singles[0][k]) for one in singles for k in one):
         singles = singles[:1]  # its sizes vary, so its results cannot be stacked
     listed = {name: [value] * len(singles) for name, value in columns.items()}
     stacked = {k: np.stack(v) if isinstance(v[0], np.ndarray) else v for k, v in listed.items()}
     for batch, workers in ((listed, 0), (listed, 3), (stacked, 2)):
         result = op.built_op.run_batch(batch, 0, workers)
+        for name in (name for name in result if rules.get(name) == "concatenate"):
+            result[name] = np.array_split(result[name], len(singles))
         for row, single in enumerate(singles):
             if not _same(single, {name: column[row] for name, column in result.items()}):
                 return f"sample {row} of a batch differs from the same sample run alone"

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 
 from pixelmill.transforms import kernels
+from pixelmill.transforms.core.errors import SpecError
 from pixelmill.transforms.core.moves import Arithmetic
 from pixelmill.transforms.core.params import (
     Between,
@@ -55,9 +56,12 @@ def contrast_curve(image: Array, factor: float, arithmetic: Arithmetic) -> Curve
 
 @register("AdjustContrast")
 class AdjustContrast(Blending, _Measuring):
-    """Blend with the image's mean grey: a `contrast_factor` of 0 gives that grey, 1 the image.
+    """Change the contrast: `mean + contrast_factor * (x - mean)`, with the image's mean grey.
 
-    `arithmetic` is as for `AdjustBrightness`.
+    Args:
+        contrast_factor: 0 gives plain grey, 1 the image itself, and more than 1 more contrast.
+        arithmetic: "pillow" truncates whole numbers and clips floats. "opencv" rounds them, and
+            does not clip floats.
     """
 
     _channels = (1, 3)
@@ -120,8 +124,10 @@ class _Stretching(_Measuring):
 class AutoContrast(_Stretching):
     """Stretch each channel, so that its lowest value becomes black and its highest white.
 
-    `cutoff` is the percentage of values to disregard at each end, or a pair for the low and the
-    high end. Values in `ignore`, such as a background, are not counted.
+    Args:
+        cutoff: The percentage of values to disregard at each end, or a pair for the low and the
+            high end.
+        ignore: A value, or a list of them, not to count, such as a background.
     """
 
     cutoff: Percent | Pair[Percent] = 0.0
@@ -130,7 +136,14 @@ class AutoContrast(_Stretching):
 
 @register("RandomAutocontrast")
 class RandomAutocontrast(Sometimes, _Stretching):
-    """Do `AutoContrast` with probability `p`."""
+    """Do `AutoContrast` with probability `p`.
+
+    Args:
+        p: The chance that the op applies to a sample.
+        cutoff: The percentage of values to disregard at each end, or a pair for the low and the
+            high end.
+        ignore: A value, or a list of them, not to count, such as a background.
+    """
 
     p: Probability = 0.5
     _: KW_ONLY
@@ -160,7 +173,11 @@ def _opencv_table(counts: Array) -> Array:
 
 @register("Equalize")
 class Equalize(_Measuring):
-    """Flatten the histogram of each channel of bytes, as Pillow or OpenCV does."""
+    """Flatten the histogram of each channel of a uint8 image.
+
+    Args:
+        arithmetic: "pillow" for the pixels of `ImageOps.equalize`, or "opencv" for `equalizeHist`.
+    """
 
     _dtypes = BYTES
 
@@ -178,7 +195,12 @@ class Equalize(_Measuring):
 
 @register("RandomEqualize")
 class RandomEqualize(Sometimes, Equalize):
-    """Flatten the histogram of each channel of bytes with probability `p`."""
+    """Do `Equalize` with probability `p`.
+
+    Args:
+        p: The chance that the op applies to a sample.
+        arithmetic: "pillow" for the pixels of `ImageOps.equalize`, or "opencv" for `equalizeHist`.
+    """
 
     p: Probability = 0.5
 
@@ -187,13 +209,16 @@ class RandomEqualize(Sometimes, Equalize):
 class CLAHE(ImageOp):
     """Equalise each tile of a grid with limited contrast, and blend the tiles, as OpenCV does.
 
-    No value's count may pass `clip_limit` times the mean count; a pair is a range to draw it from.
-    `tile_grid_size` is the number of tiles down and across. Of RGB, only the lightness (L* of
-    L*a*b*) is changed.
+    Of uint8 RGB, only the lightness (L* of L*a*b*) is changed. A 16-bit image may have any number
+    of bands, and each is equalised on its own.
+
+    Args:
+        clip_limit: The most that a value's count may be, as a multiple of the mean count, or a
+            range to draw that from. Higher gives more contrast.
+        tile_grid_size: The number of tiles down and across, or one number for both.
     """
 
-    _dtypes = BYTES
-    _channels = (1, 3)
+    _dtypes = ("uint8", "uint16")
 
     clip_limit: Positive | Interval[Positive] = 4.0
     tile_grid_size: _Tiles | Annotated[Sequence[_Tiles], Length((1, 2))] = (8, 8)
@@ -202,11 +227,19 @@ class CLAHE(ImageOp):
     def is_random(self) -> bool:
         return isinstance(self.clip_limit, tuple)
 
+    def _require(self, channels: int | None, dtype: Any) -> None:
+        super()._require(channels, dtype)
+        if dtype == "uint8" and channels not in (None, 1, 3):
+            raise SpecError(f"works on bytes of 1 or 3 channels, but gets {channels}")
+
     def apply(self, image: Array, rng: Rng) -> Array:
         height, width, channels = image.shape
         limit, out = drawn(self.clip_limit, rng), np.empty_like(image)
-        if channels == 1:
-            self._equalize(image[..., 0], limit, out[..., 0])
+        if channels == 1 or image.dtype != np.uint8:
+            plane = np.empty((height, width), image.dtype)
+            for band in range(channels):
+                self._equalize(image[..., band], limit, plane)
+                out[..., band] = plane
             return out
         planes = np.empty((3, height, width), np.uint8)
         kernels.clahe.to_lab(image.reshape(-1, 3), planes.reshape(3, -1))
@@ -219,5 +252,6 @@ class CLAHE(ImageOp):
         spare_y, spare_x = plane.shape[0] % rows, plane.shape[1] % columns
         if spare_y or spare_x:  # OpenCV then pads both sides, even one that the tiles fit
             plane = np.pad(plane, ((0, rows - spare_y), (0, columns - spare_x)), "reflect")
-        count = int(min(limit, 256) * (plane.size // (rows * columns)) / 256)
+        levels = 256**plane.itemsize
+        count = int(min(limit, levels) * (plane.size // (rows * columns)) / levels)
         kernels.clahe.equalize(np.ascontiguousarray(plane), rows, columns, max(count, 1), out)

@@ -22,7 +22,11 @@ from pixelmill.transforms.pixels.levels import (
 
 @register("TypeCast")
 class TypeCast(ValueOp):
-    """Cast to another dtype without scaling. Whole-number dtypes truncate and wrap round."""
+    """Cast to another dtype without scaling. Whole-number dtypes truncate and wrap round.
+
+    Args:
+        dtype: A numeric dtype of NumPy or torch, or its name.
+    """
 
     dtype: DType
 
@@ -74,7 +78,12 @@ class _Converting(ValueOp):
 
 @register("ToDtype")
 class ToDtype(_Converting):
-    """Cast to `dtype`. With `scale`, white stays white: 255 in bytes becomes 1 in floats."""
+    """Cast to another dtype, and scale the values if asked.
+
+    Args:
+        dtype: A numeric dtype of NumPy or torch, or its name.
+        scale: Whether white stays white, so that 255 in uint8 becomes 1 in floats.
+    """
 
     dtype: DType
     scale: bool = False
@@ -82,7 +91,11 @@ class ToDtype(_Converting):
 
 @register("ConvertImageDtype")
 class ConvertImageDtype(_Converting):
-    """Do `ToDtype(dtype, scale=True)`."""
+    """Cast to another dtype so that white stays white, as `ToDtype(dtype, scale=True)` does.
+
+    Args:
+        dtype: A numeric dtype of NumPy or torch, or its name.
+    """
 
     scale = True
 

@@ -54,7 +54,12 @@ class SizedCrop(GeometricOp):
 
 @register("Crop")
 class Crop(SizedCrop):
-    """Keep `size` pixels from `coordinates`, which are (top, left). They must lie in the image."""
+    """Keep a rectangle, which must lie in the image.
+
+    Args:
+        coordinates: Its (top, left), in pixels.
+        size: The size of the result: one number for a square, or (height, width).
+    """
 
     coordinates: Pair[Count]
     size: Size
@@ -75,7 +80,19 @@ def _inside(window: Window, height: int, width: int) -> Window:
 
 @register("ResizedCrop")
 class ResizedCrop(SizedCrop, Resizing):
-    """Keep a rectangle, which must lie in the image, and resize it. One `size` means a square."""
+    """Keep a rectangle, which must lie in the image, and resize it.
+
+    Args:
+        top: The first row of the rectangle.
+        left: Its first column.
+        height: Its height in pixels.
+        width: Its width in pixels.
+        size: The size of the result: one number for a square, or (height, width).
+        interpolation: The filter, such as "bilinear", "bicubic" or "nearest". See `Resize`.
+        antialias: Whether to smooth when shrinking, as Pillow does.
+        pass_order: "across" gives the pixels of Pillow 12 and earlier. See `Resize`.
+        arithmetic: "pillow", or "opencv" for the pixels of `cv2.resize`.
+    """
 
     top: Count
     left: Count
@@ -96,11 +113,19 @@ class ResizedCrop(SizedCrop, Resizing):
 
 @register("CenterCrop")
 class CenterCrop(SizedCrop):
-    """Keep `size` pixels from the middle. A smaller image is padded with `fill`.
+    """Keep the middle of the image. A smaller image is padded.
 
-    An offset that ends in a half goes to the even number, or down with `rounding="floor"`. An odd
-    pixel of padding goes at the bottom and right, or top and left with `odd_padding="start"`;
-    with "offset", padding is a negative offset, and is rounded as one.
+    Args:
+        size: The size of the result: one number for a square, or (height, width).
+        fill: The value of the padding: one number, or one for each channel.
+        rounding: What becomes of an offset that ends in a half: "round" goes to the even number, as
+            torchvision does, and "floor" goes down.
+        odd_padding: Where an odd pixel of padding goes: "end" is the bottom and right, and "start"
+            the top and left. With "offset", padding is a negative offset, and follows `rounding`.
+
+    Example:
+        >>> T.CenterCrop(224)(np.zeros((256, 341, 3), np.uint8)).shape
+        (224, 224, 3)
     """
 
     size: Size
@@ -126,9 +151,20 @@ class CenterCrop(SizedCrop):
 
 @register("RandomCrop")
 class RandomCrop(SizedCrop):
-    """Keep `size` pixels from a random place, after padding as `Pad` does.
+    """Keep a rectangle from a random place.
 
-    With `pad_if_needed`, an image that is still too small gets what it lacks on both sides.
+    Args:
+        size: The size of the result: one number for a square, or (height, width).
+        padding: Pixels to add first, as in `Pad`.
+        pad_if_needed: Whether an image that is still too small gets what it lacks on both sides.
+            Otherwise it is an error.
+        fill: The value of the padding: one number, or one for each channel.
+        padding_mode: "constant" pads with `fill`. "edge", "reflect" and "symmetric" are as in
+            `numpy.pad`.
+
+    Example:
+        >>> T.RandomCrop(32, padding=4)(np.zeros((32, 32, 3), np.uint8)).shape
+        (32, 32, 3)
     """
 
     size: Size
@@ -162,10 +198,23 @@ class RandomCrop(SizedCrop):
 
 @register("RandomResizedCrop")
 class RandomResizedCrop(SizedCrop, Resizing):
-    """Crop a random share of the area (`scale`) and width over height (`ratio`), then resize.
+    """Crop a rectangle of random area and shape, and resize it to `size`.
 
-    If `max_attempts` draws do not fit, it takes the largest central crop whose ratio is allowed.
-    The other fields are those of `Resize`.
+    Args:
+        size: The size of the result: one number for a square, or (height, width).
+        scale: The range of the crop's share of the image's area.
+        ratio: The range of the crop's width over its height.
+        interpolation: The filter, such as "bilinear", "bicubic" or "nearest". See `Resize`.
+        antialias: Whether to smooth when shrinking, as Pillow does.
+        max_attempts: How many rectangles to try. If none fits, it takes the largest central crop
+            whose ratio is allowed.
+        pass_order: "across" gives the pixels of Pillow 12 and earlier. See `Resize`.
+        arithmetic: "pillow", or "opencv" for the pixels of `cv2.resize`.
+
+    Example:
+        >>> crop = T.RandomResizedCrop(224, scale=(0.35, 1.0))
+        >>> crop(np.zeros((375, 500, 3), np.uint8), seed=0).shape
+        (224, 224, 3)
     """
 
     size: Size

@@ -1,7 +1,7 @@
 """From files to pixels."""
 
 from dataclasses import KW_ONLY
-from io import IOBase
+from io import BytesIO, IOBase
 from itertools import accumulate
 from operator import mul
 from typing import Annotated, Any, Literal
@@ -11,20 +11,22 @@ import numpy as np
 from pixelmill.transforms import codecs
 from pixelmill.transforms.backends.annotations import annotation_specs
 from pixelmill.transforms.codecs import is_pillow
+from pixelmill.transforms.codecs.file import File
 from pixelmill.transforms.codecs.files import ENCODED_TYPES, Files
-from pixelmill.transforms.codecs.mask import decode_mask
+from pixelmill.transforms.codecs.mask import ReportedMask, decode_mask
 from pixelmill.transforms.codecs.pixels import Request, to_bytes
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import DataError, SpecError
+from pixelmill.transforms.core.moves import Window
 from pixelmill.transforms.core.params import Between, PositiveInt
-from pixelmill.transforms.core.rng import Rng
+from pixelmill.transforms.core.rng import NO_DRAWS, Rng
 from pixelmill.transforms.core.roles import MAX_PIXELS
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Array, Layout, Spec
 from pixelmill.transforms.engine import annotations
 from pixelmill.transforms.engine.batch import Batch, is_image
-from pixelmill.transforms.engine.columns import spec_of
-from pixelmill.transforms.engine.reading import files_in, planned_files, read_together
+from pixelmill.transforms.engine.columns import finish, spec_of
+from pixelmill.transforms.engine.reading import files_in, planned_files, planned_tiff, read_together
 from pixelmill.transforms.kernels import nodes
 from pixelmill.transforms.ops.bases.operation import Operation, register
 from pixelmill.transforms.program.images import BYTE, Images
@@ -42,20 +44,70 @@ def _is_file(spec: Spec) -> bool:
     return spec.dtype == "encoded" or (spec.dtype == "uint8" and len(spec.shape or ()) == 1)
 
 
+class FileWindow(File):
+    """A window of an encoded image of a known size, which `Decode` cuts as it decodes.
+
+    Whoever else reads it gets a TIFF of just the window.
+    """
+
+    __slots__ = ("file", "is_mask", "size_of_whole", "window")
+
+    def __init__(
+        self, file: Files, window: Window, size: tuple[int, int], *, is_mask: bool
+    ) -> None:
+        self.path, self.file, self.window = file.paths[0], file, window
+        self.size_of_whole, self.is_mask = size, is_mask
+
+    @staticmethod
+    def misfit(image: Images, size: tuple[int, int]) -> str:
+        """Say that an image or a mask is not of the size for which its windows were laid out."""
+        return (
+            f"tiles: found {image.height} x {image.width} pixels, where the image's header or its "
+            f"source said {size[0]} x {size[1]}. A mask must have its image's size, and "
+            "Decode(exif=False) must come before tiles()."
+        )
+
+    def read(self) -> bytes:
+        import tifffile
+
+        name = "mask" if self.is_mask else "image"
+        batch, buffer = Batch({name: [self]}), BytesIO()
+        Decode("unchanged").plan_batch(batch, NO_DRAWS)
+        pixels = np.atleast_3d(finish(batch.columns[name]))
+        channels = pixels.shape[2]
+        tifffile.imwrite(
+            buffer,
+            pixels if channels > 1 else pixels[..., 0],
+            photometric="rgb" if channels in (3, 4) else "minisblack",
+            planarconfig="contig" if channels > 1 else None,
+            extrasamples=["unassalpha"] if channels in (2, 4) else None,
+        )
+        return buffer.getvalue()
+
+
 @register("Decode")
 class Decode(Operation):
     """Turn encoded bytes, a `pathlib.Path`, a Pillow image or an array into upright uint8 RGB.
 
-    `mode="gray"` gives one channel, and `"unchanged"` keeps the file's depth and bands.
-    `exif=False` keeps the stored orientation, and `"tiff"` turns TIFF files alone, as Pillow's
-    `open` does. Alpha is dropped, unless `background` gives a colour to blend it on.
-    A file that declares more than `max_pixels` is refused unread.
-    A mask's file is decoded with its image, to the class numbers that it stores.
-    A flat uint8 array, as `numpy.fromfile` gives, is taken as a file's bytes.
+    A mask's file is decoded with its image, to the class numbers that it stores. A flat uint8
+    array, as `numpy.fromfile` gives, is taken as a file's bytes.
 
-    `draft=True` trades exact pixels for speed on large JPEGs in RGB mode. If a resize follows, with
-    at most crops between, they are decoded at a half, a quarter or an eighth of their size, as by
-    Pillow's `draft`, but never below the size of the resize's result.
+    Args:
+        mode: "rgb", "gray" for one channel, or "unchanged" for the file's own depth and bands.
+        exif: Whether to turn the image upright by its EXIF orientation. "tiff" turns only TIFF
+            files, as Pillow's `open` does.
+        background: A grey level or an (R, G, B) to blend transparent images on. By default, alpha
+            is dropped.
+        max_pixels: A file that declares more pixels is refused unread. Of a TIFF, only the tiles or
+            strips that a later crop keeps are read, and the limit is then on that window.
+        draft: Whether to trade exact pixels for speed on large JPEGs in RGB mode. If a resize
+            follows, with at most crops between, they are decoded at a half, a quarter or an eighth
+            of their size, as by Pillow's `draft`, but never below the size of the result.
+
+    Example:
+        >>> from pathlib import Path
+        >>> T.Decode()(Path("photo.jpg")).shape
+        (60, 80, 3)
     """
 
     mode: Literal["rgb", "gray", "unchanged"] = "rgb"
@@ -86,6 +138,10 @@ class Decode(Operation):
     def _request(self) -> Request:
         return Request(self.mode, self.exif is True, self.background, self.max_pixels, self.draft)
 
+    @cached_property
+    def _tiff_request(self) -> Request:
+        return self._request._replace(exif=bool(self.exif))
+
     def _infer_columns(self, schema: Schema) -> Schema:
         images = (n for n in schema.roles.framing(schema.columns) if n not in schema.roles.spatial)
         schema = schema.update({name: self.infer(schema.columns[name]) for name in images})
@@ -103,12 +159,12 @@ class Decode(Operation):
         """Read the files, and keep together the rows whose files the kernels can decode."""
         images, masks = self._names(batch)
         alone: set[int] = set()
-        areas = [0]
+        areas, is_special = [0], self.mode != "rgb" or self.draft
         for name in (*images, *masks):
             if (files := files_in(batch, name)) is None:
                 if not (isinstance(first := batch.first(name), Images) or is_image(first)):
                     return batch.each_row()
-            elif name in images and (self.mode != "rgb" or self.draft):
+            elif FileWindow in map(type, files.items or ()) or (is_special and name in images):
                 return batch.each_row()
             else:
                 headers = (files.contents or read_together(files, batch.context.workers)).headers
@@ -145,7 +201,7 @@ class Decode(Operation):
         if isinstance(value, np.ndarray) and value.ndim == 1 and value.dtype == np.uint8:
             batch.put(name, value.tobytes())
         if (files := files_in(batch, name)) is not None:
-            batch.columns[name] = self._plan_files(batch, files, is_mask=False)
+            batch.columns[name] = self._plan_column(batch, name, files, is_mask=False)
         elif is_pillow(value):
             batch.put(name, Images.of(self._pixels(value, 1), "HWC", owned=True))
         elif isinstance(value, IOBase):
@@ -160,18 +216,35 @@ class Decode(Operation):
 
     def _decode_masks(self, batch: Batch, name: str) -> None:
         if (files := files_in(batch, name)) is not None:
-            batch.columns[name] = self._plan_files(batch, files, is_mask=True)
+            batch.columns[name] = self._plan_column(batch, name, files, is_mask=True)
         elif is_pillow(value := batch.first(name)):
             batch.put(name, Images.of(decode_mask(value, self._request), "HW", owned=True))
         elif isinstance(value, list) and value and isinstance(value[0], ENCODED_TYPES):
             batch.put(name, [decode_mask(file, self._request) for file in value])
 
+    def _plan_column(self, batch: Batch, name: str, files: Files, *, is_mask: bool) -> Images:
+        if not (files.items and type(part := files.items[0]) is FileWindow):
+            return self._plan_files(batch, files, is_mask=is_mask)
+        images = self._plan_column(batch, name, part.file, is_mask=is_mask)
+        if (images.height, images.width) != part.size_of_whole:
+            raise DataError(part.misfit(images, part.size_of_whole), path=part.path)
+        fill = (batch.roles.fill_of(name) or 0) if is_mask else 0
+        annotation_specs.check_mask_fill(name, fill, images.dtype)
+        images.move(part.window._replace(fill=fill))
+        return images
+
     def _plan_files(self, batch: Batch, files: Files, *, is_mask: bool) -> Images:
         """Plan to decode files. One that the kernels cannot take is alone, and is decoded now."""
         codec = self._classes if is_mask else self._pixels
+        if is_mask and files.items and all(type(one) is ReportedMask for one in files.items):
+            codec = self._reported_classes
         layout: Layout = "HW" if is_mask else "HWC"
         if batch.count == 1:
             try:
+                request = self._request if is_mask else self._tiff_request
+                if tiff := planned_tiff(batch, files, request, is_mask=is_mask):
+                    tiff.layout = layout
+                    return tiff
                 other = not is_mask and self.mode != "rgb"
                 if other or self._beyond_kernels(files.read_alone().headers, is_mask=is_mask):
                     pixels = codec(files.content(0), 1)
@@ -190,6 +263,9 @@ class Decode(Operation):
 
     def _classes(self, content: bytes, factor: int) -> Array:
         return decode_mask(content, self._request)[..., None]
+
+    def _reported_classes(self, content: bytes, factor: int) -> Array:
+        return decode_mask(ReportedMask("", content), self._request)[..., None]
 
     def _to_bytes(self, pixels: Array, rng: Rng) -> Array:
         return to_bytes(pixels, self._request)

@@ -42,9 +42,16 @@ class _Projecting(Warping):
 
 @register("Perspective")
 class Perspective(_Projecting):
-    """Move four (x, y) points from `start_points` to `end_points`, keeping straight lines straight.
+    """Move four points to new places, keeping straight lines straight.
 
-    Points count from the image's top left corner. The other fields are those of `Rotate`.
+    Args:
+        start_points: Four (x, y), in pixels from the top left corner. No three may lie on one line.
+        end_points: Where each of them goes.
+        interpolation: The filter: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image: one number, or one for each channel.
+        padding_mode: What lies beyond the image: "constant" for `fill`, or a mode of `numpy.pad`,
+            such as "reflect" or "edge".
+        arithmetic: "pillow", or "opencv" for OpenCV's borders and rounding. See `Rotate`.
     """
 
     start_points: _Corners
@@ -61,7 +68,17 @@ class Perspective(_Projecting):
 
 @register("RandomPerspective")
 class RandomPerspective(_Projecting):
-    """With probability `p`, move each corner inwards by up to `distortion_scale` of half a side."""
+    """Move each corner inwards at random, as if the image were seen at an angle.
+
+    Args:
+        distortion_scale: The most that a corner moves, as a share of half a side.
+        p: The chance that the op applies to a sample.
+        interpolation: The filter: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image: one number, or one for each channel.
+        padding_mode: What lies beyond the image: "constant" for `fill`, or a mode of `numpy.pad`,
+            such as "reflect" or "edge".
+        arithmetic: "pillow", or "opencv" for OpenCV's borders and rounding. See `Rotate`.
+    """
 
     distortion_scale: Probability = 0.5
     p: Probability = 0.5
@@ -85,13 +102,19 @@ class RandomPerspective(_Projecting):
 class ElasticTransform(GeometricOp):
     """Displace pixels by smooth noise, as if seen through water.
 
-    `alpha` sets the strength and `sigma` the smoothness: one number, or one for x and one for y.
+    Args:
+        alpha: The strength: one number, or one for x and one for y.
+        sigma: The smoothness, as the deviation of a Gaussian in pixels: one number, or two.
+        interpolation: The filter: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image: one number, or one for each channel.
     """
 
     alpha: float | Annotated[Sequence[float], Length((1, 2))] = 50.0
     sigma: _Sigma | Annotated[Sequence[_Sigma], Length((1, 2))] = 5.0
     interpolation: WarpInterpolation = "bilinear"
     fill: Fill | None = 0
+
+    loses_geometry = True
 
     def output_size(self, height: int | None, width: int | None) -> Size:
         return height, width

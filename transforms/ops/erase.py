@@ -1,25 +1,32 @@
 """Blanking out rectangles."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
+from pixelmill.transforms import kernels
+from pixelmill.transforms.backends.annotations import annotation_specs
 from pixelmill.transforms.core.batch_rng import BatchRng
 from pixelmill.transforms.core.params import (
+    MOST_STEPS,
     Between,
     Count,
     Fill,
     Interval,
+    Late,
     NonNegative,
+    Pair,
     Positive,
     PositiveInt,
     Probability,
     Repeats,
 )
 from pixelmill.transforms.core.rectangles import random_rectangle
-from pixelmill.transforms.core.rng import NO_DRAWS, Rng
+from pixelmill.transforms.core.rng import NO_DRAWS, Rng, twin
+from pixelmill.transforms.core.roles import Roles
 from pixelmill.transforms.core.rowwise import (
     PerRow,
     any_row,
@@ -29,13 +36,15 @@ from pixelmill.transforms.core.rowwise import (
     require,
     vectorized,
 )
-from pixelmill.transforms.core.spec import Spec
+from pixelmill.transforms.core.schema import Schema
+from pixelmill.transforms.core.spec import Array, Spec
+from pixelmill.transforms.engine import annotations
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.ops.bases.image import ImageOp, drawn, drawn_whole
 from pixelmill.transforms.ops.bases.operation import register
 from pixelmill.transforms.pixels.levels import cast
 from pixelmill.transforms.program.images import Images, fill_values
-from pixelmill.transforms.program.instructions import Patch
+from pixelmill.transforms.program.instructions import Call, Patch
 
 
 class Hole(NamedTuple):
@@ -79,6 +88,37 @@ class ErasingOp(ImageOp):
             images.add(_patch(hole, images, rng))
 
 
+class Dropout(ErasingOp):
+    """An op whose holes, which draw no noise, are cut from masks too if it has a `fill_mask`."""
+
+    fill_mask: float | None
+
+    def _cut(self, images: Images, rng: Rng, fill: float | Sequence[float]) -> None:
+        for hole in self._holes(images.height, images.width, rng):
+            images.add(_patch(hole._replace(fill=fill), images, rng))
+
+    def _mask_fills(self, columns: Collection[str], roles: Roles) -> dict[str, float]:
+        if self.fill_mask is None or roles.chosen:
+            return {}
+        # The mask of an instance says where it can be seen.
+        hidden = dict.fromkeys(roles.named(columns, "masks"), 0.0)
+        return hidden | dict.fromkeys(roles.named(columns, "mask"), self.fill_mask)
+
+    def _infer_columns(self, schema: Schema) -> Schema:
+        for name, fill in self._mask_fills(schema.columns, schema.roles).items():
+            annotation_specs.check_mask_fill(name, fill, schema.columns[name].dtype)
+            schema = schema.update({name: schema.columns[name].replace(range=None)})
+        return super()._infer_columns(schema)
+
+    def plan_batch(self, batch: Batch, rng: Rng) -> None:
+        super().plan_batch(batch, rng)
+        for name, fill in self._mask_fills(batch.columns, batch.roles).items():
+            (image, *_), height, width = annotations.frame(batch)
+            if masks := annotations.masks_of(batch, name, (height, width), len(image.frames)):
+                annotation_specs.check_mask_fill(name, fill, masks.dtype)
+                self._cut(masks, twin(rng), fill)
+
+
 def _patch(hole: Hole, images: Images, rng: Rng) -> Patch:
     channels = images.channels
     if hole.fill is not None:
@@ -95,7 +135,15 @@ def _patch(hole: Hole, images: Images, rng: Rng) -> Patch:
 
 @register("Erase")
 class Erase(ErasingOp):
-    """Set a rectangle to `value`, one number or one for each channel. It may pass the far edges."""
+    """Set a rectangle to a value. It may pass the bottom and right edges.
+
+    Args:
+        top: The first row of the rectangle.
+        left: Its first column.
+        height: Its height in pixels.
+        width: Its width in pixels.
+        value: One number, or one for each channel.
+    """
 
     top: Count
     left: Count
@@ -125,9 +173,14 @@ class Erase(ErasingOp):
 
 @register("CutOut")
 class CutOut(ErasingOp):
-    """Set `num_patches` squares of side `length` to `fill`. Each is centred on a random pixel.
+    """Blank out squares, each centred on a random pixel.
 
-    `is_hwc` states the layout of a bare array; a layout that the chain knows wins.
+    Args:
+        length: The side of a square, in pixels.
+        num_patches: The number of squares.
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
+        fill: Their value: one number, or one for each channel.
     """
 
     length: PositiveInt
@@ -151,10 +204,16 @@ class CutOut(ErasingOp):
 class RandomErasing(ErasingOp):
     """With probability `p`, set a random rectangle to `value`.
 
-    `scale` is the range of its share of the area, and `ratio` of its height over its width. If
-    none fits in `max_attempts` tries, the image is left alone. `value` is one number, one for each
-    channel, or "random" or None for standard normal noise, which suits normalised images.
-    `is_hwc` is as for `CutOut`.
+    Args:
+        p: The chance that the op applies to a sample.
+        scale: The range of the rectangle's share of the image's area.
+        ratio: The range of its height over its width.
+        value: One number, one for each channel, or "random" or None for standard normal noise,
+            which suits normalised images.
+        max_attempts: How many rectangles to try. If none fits, the image is left alone.
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
+        count: The range to draw the number of rectangles from. `scale` is divided by that number.
     """
 
     p: Probability = 0.5
@@ -164,6 +223,7 @@ class RandomErasing(ErasingOp):
     _: KW_ONLY
     max_attempts: Repeats = 10
     is_hwc: bool = True
+    count: Late[Interval[Annotated[int, Between(1, MOST_STEPS)]]] = (1, 1)
 
     @property
     def _fill(self) -> float | Sequence[float]:
@@ -173,18 +233,28 @@ class RandomErasing(ErasingOp):
     def _holes(self, height: PerRow, width: PerRow, rng: Rng) -> list[Hole]:
         if not any_row(erases := rng.random() < self.p):
             return []
-        limits = self.scale, self.ratio, self.max_attempts
-        found, top, left, down, across = random_rectangle(rng, (height, width), *limits, hole=True)
+        (fewest, most), holes = self.count, []
+        count = most if fewest == most else rng.integers(fewest, most + 1)
+        limits = [share / count for share in self.scale], self.ratio, self.max_attempts
         fill = None if isinstance(self.value, str) else self.value
-        return [Hole(top, left, down * erases, across, fill)] if any_row(found) else []
+        for number in range(most):  # all are drawn, so that a row draws as it would alone
+            _, top, left, down, across = random_rectangle(rng, (height, width), *limits, hole=True)
+            holes.append(Hole(top, left, down * erases * (number < count), across, fill))
+        return [hole for hole in holes if any_row(hole.height)]
 
 
 @register("CoarseDropout")
-class CoarseDropout(ErasingOp):
+class CoarseDropout(Dropout):
     """Set some rectangles, each wholly inside the image, to `fill`.
 
-    Their `count`, `height` and `width` are drawn from these ranges. The sides are shares of the
-    image's, or with `unit="pixel"` numbers of pixels.
+    Args:
+        count: The range to draw the number of rectangles from.
+        height: The range of a rectangle's height.
+        width: The range of its width.
+        unit: Whether those two are a "share" of the image's side, or in "pixel".
+        fill: The value of the holes: one number, or one for each channel.
+        fill_mask: If given, the holes get this value in a `mask`, and 0 in the `masks` of
+            instances.
     """
 
     count: Interval[Annotated[int, Between(0, 10_000)]] = (1, 2)
@@ -193,6 +263,7 @@ class CoarseDropout(ErasingOp):
     _: KW_ONLY
     unit: Literal["pixel", "share"] = "share"
     fill: Fill = 0
+    fill_mask: Late[float | None] = None
 
     def validate(self) -> None:
         for key, limits in (("height", self.height), ("width", self.width)):
@@ -211,3 +282,80 @@ class CoarseDropout(ErasingOp):
         if self.unit == "share":
             return int(whole * drawn(limits, rng))
         return drawn_whole([min(int(limit), whole) for limit in limits], rng)
+
+
+@register("GridDropout")
+class GridDropout(Dropout):
+    """Divide the image into a grid, and set a rectangle in each cell to `fill`.
+
+    Args:
+        ratio: A hole's share of its cell's height and width. It leaves at least a pixel of each.
+        random_offset: Whether each hole lies at a random place in its cell, or else at `shift`.
+        cell_size: The range, in pixels, that the side of a cell is drawn from.
+        grid: In place of that, the number of (rows, columns). With neither, there are about ten.
+        shift: Without `random_offset`, the (top, left) of a hole in its cell.
+        fill: The value of the holes: one number, or one for each channel.
+        fill_mask: If given, the holes get this value in a `mask`, and 0 in the `masks` of
+            instances.
+    """
+
+    ratio: Annotated[float, Between(0, 1, strict=True)] = 0.5
+    _: KW_ONLY
+    random_offset: bool = True
+    cell_size: Interval[Annotated[int, Between(2)]] | None = None
+    grid: Pair[PositiveInt] | None = None
+    shift: Pair[Annotated[int, Between(0, 10**9)]] = (0, 0)
+    fill: Fill = 0
+    fill_mask: float | None = None
+
+    # The holes are many, so they are one call of Python, and not an instruction each.
+    _works_on_tensors = False
+
+    def validate(self) -> None:
+        if self.grid and self.cell_size:
+            self._refuse("cell_size", "None when grid is given")
+
+    @property
+    def is_random(self) -> bool:
+        return True
+
+    def split_batch(self, batch: Batch) -> list[Batch] | None:
+        return None
+
+    def _plan(self, images: Images, rng: Rng, where: PerRow) -> None:
+        self._cut(images, rng, self.fill)
+
+    def _cut(self, images: Images, rng: Rng, fill: float | Sequence[float]) -> None:
+        values = fill_values(fill, images.dtype, images.channels)
+        images.add(Call(self.name, partial(self._with_holes, values), rng))
+
+    def _with_holes(self, fill: Array, pixels: Array, rng: Rng) -> Array:
+        out, (_, height, width, channels) = np.array(pixels, order="C"), pixels.shape
+        holes = self._rectangles(height, width, twin(rng))
+        holes[:, 2:] *= channels * out.itemsize
+        blank = np.resize(fill, width * channels).view(np.uint8)
+        for frame in out:
+            kernels.holes.fill(holes, blank, frame.reshape(height, -1).view(np.uint8))
+        return out
+
+    def _rectangles(self, height: int, width: int, rng: Rng) -> Array:
+        """Draw each hole's top, bottom, left and right."""
+        sides = height, width
+        if self.cell_size:
+            cell = drawn_whole(self.cell_size, rng)
+            counts: Sequence[int] = [side // cell for side in sides]
+        else:
+            counts = self.grid or [side // max(side // 10, 2) for side in sides]
+        # The odd pixels go to cells at random.
+        lengths = [
+            side // count + (rng.permutation(count) < side % count)
+            for side, count in zip(sides, np.clip(counts, 1, sides).tolist(), strict=True)
+        ]
+        ends = []
+        for axis, side in enumerate(sides):
+            cells = np.meshgrid(*lengths, indexing="ij")[axis]
+            holes = np.minimum(np.maximum(cells * self.ratio, 1), cells - 1).astype(np.int64)
+            shifts = rng.uniform(0, cells - holes + 1) if self.random_offset else self.shift[axis]
+            starts = np.minimum(cells.cumsum(axis) - cells + np.int64(shifts), side - holes)
+            ends += [starts, starts + holes]
+        return np.stack(ends, -1).reshape(-1, 4)

@@ -36,7 +36,19 @@ class VerticalFlip(_Mirror):
 
 @register("RandomHorizontalFlip")
 class RandomHorizontalFlip(_Mirror):
-    """Mirror left to right with probability `p`."""
+    """Mirror left to right with probability `p`.
+
+    Masks, boxes and keypoints are mirrored with the image. For keypoints, give the pipeline its
+    `flip_pairs`.
+
+    Args:
+        p: The chance that the op applies to a sample.
+
+    Example:
+        >>> image = np.zeros((50, 100, 3), np.uint8)
+        >>> T.RandomHorizontalFlip(p=1)(image=image, boxes=[[10, 5, 30, 20]])["boxes"].tolist()
+        [[70.0, 5.0, 90.0, 20.0]]
+    """
 
     p: Probability = 0.5
 
@@ -47,7 +59,11 @@ class RandomHorizontalFlip(_Mirror):
 
 @register("RandomVerticalFlip")
 class RandomVerticalFlip(_Mirror):
-    """Mirror top to bottom with probability `p`."""
+    """Mirror top to bottom with probability `p`.
+
+    Args:
+        p: The chance that the op applies to a sample.
+    """
 
     p: Probability = 0.5
 

@@ -19,6 +19,7 @@ from pixelmill.transforms.core.params import (
     Between,
     Fill,
     Interval,
+    Late,
     NonNegative,
     Positive,
     Probability,
@@ -32,7 +33,7 @@ from pixelmill.transforms.ops.bases.operation import register
 from pixelmill.transforms.ops.blur import MotionBlur
 from pixelmill.transforms.ops.color import ColorJitter
 from pixelmill.transforms.ops.contrast import Curve
-from pixelmill.transforms.ops.erase import ErasingOp, Hole
+from pixelmill.transforms.ops.erase import Dropout, Hole
 from pixelmill.transforms.ops.resize import Resizing
 from pixelmill.transforms.ops.warp import Warping
 from pixelmill.transforms.pixels import matrices, opencv
@@ -153,17 +154,19 @@ class RandomScale(Resizing):
 
 
 @register("RandomHole")
-class RandomHole(ErasingOp):
+class RandomHole(Dropout):
     """Set one rectangle to `fill`.
 
     Its share of the area is drawn evenly from that part of `scale` which fits at every `ratio` of
-    width over height. If no part does, the image is left alone.
+    width over height. If no part does, the image is left alone. `fill_mask` is as for
+    `CoarseDropout`.
     """
 
     scale: Interval[NonNegative] = (0.02, 0.33)
     ratio: Interval[Positive] = (0.3, 3.3)
     _: KW_ONLY
     fill: Fill = 0
+    fill_mask: Late[float | None] = None
 
     def _holes(self, height: int, width: int, rng: Rng) -> list[Hole]:
         least, most = (share * height * width for share in self.scale)

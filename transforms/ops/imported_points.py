@@ -17,6 +17,7 @@ from pixelmill.transforms.engine import annotations
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.ops.bases.choice import Container, on_behalf
 from pixelmill.transforms.ops.bases.operation import Operation, register
+from pixelmill.transforms.ops.imported_wrapped import ForeignMove
 
 _POINTS = "keypoints"
 
@@ -109,6 +110,10 @@ class WithPointList(Container):
         places = points[:, :2] if self.format[0] == "x" else points[:, 1::-1]
         stay = np.ones(len(points), bool)
         for step in steps:
+            if isinstance(step, ForeignMove):
+                stay = self._follow(points, np.flatnonzero(stay), step)
+                if self.drop_outside:
+                    stay &= ((places > -1e-6) & (places < step.size_after[::-1])).all(1)
             for move, before, after in step.each() if isinstance(step, coordinates.Moved) else ():
                 centre = 0 if isinstance(move, Scale) else 0.5
                 places[...] = coordinates.move_points(places + centre, move, *before) - centre
@@ -120,6 +125,17 @@ class WithPointList(Container):
                     # The slack keeps a point on the first row from being lost to rounding.
                     stay &= ((places > -1e-6) & (places < after[::-1])).all(1)
         return stay
+
+    def _follow(self, points: Array, rows: Array, step: ForeignMove) -> Array:
+        """Have Albumentations move some rows in place, and return which of all the points stay."""
+        # Its own rows are x, y, z, an angle in radians and a size.
+        places, count = ["xyzas".index(letter) for letter in self.format], len(self.format)
+        units = np.array([1, 1, 1, math.pi / 180 if self.angle_unit == "degree" else 1, 1])
+        given = np.zeros((len(rows), 5))
+        given[:, places] = points[rows, :count]
+        kept, moved = step.follow(given * units, self.drop_outside)
+        points[rows[kept], :count] = (moved / units)[:, places]
+        return np.isin(np.arange(len(points)), rows[kept])
 
     def _turn(self, angles: Array, move: Move) -> None:
         half = 180 if self.angle_unit == "degree" else math.pi

@@ -20,10 +20,14 @@ _MARKERS = (b"<S>", b"<E>", b"<S> <E>")
 
 @register("OneHot")
 class OneHot(ColumnOp):
-    """Turn class numbers into vectors of `num_classes`, on a new last axis and in their own dtype.
+    """Turn class numbers into one-hot vectors, on a new last axis and in their own dtype.
 
-    `smoothing_rate` spreads that share evenly over all the classes, and gives float64. In a whole
-    sample it acts on `label`.
+    In a whole sample it acts on `label`.
+
+    Args:
+        num_classes: The length of a vector.
+        smoothing_rate: Label smoothing: `hot * (1 - rate) + rate / num_classes`. Above 0, the
+            result is float64.
     """
 
     num_classes: ClassCount

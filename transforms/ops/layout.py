@@ -19,6 +19,7 @@ _ALREADY_CHW = "gets an image that is CHW already. Keep just one ToTensor() or H
 class HWC2CHW(Operation):
     """Move the channel axis before the height and width. An image without one is left alone."""
 
+    leaves_masks = True
     needs_pixels = False
     _works_on_tensors = True
 
@@ -39,7 +40,15 @@ class HWC2CHW(Operation):
 
 @register("ToTensor")
 class ToTensor(ValueOp):
-    """Make a CHW array. Bytes are divided by 255, as float32; other dtypes are only transposed."""
+    """Make a CHW array. Bytes are divided by 255, as float32; other dtypes are only transposed.
+
+    The result is a NumPy array. For torch tensors, use `Loader(data, output="torch")` or `ToTorch`.
+
+    Example:
+        >>> result = T.ToTensor()(np.full((4, 6, 3), 255, np.uint8))
+        >>> result.shape, float(result.max())
+        ((3, 4, 6), 1.0)
+    """
 
     def output_spec(self, spec: Spec) -> Spec:
         spec = spec.as_image()
@@ -67,12 +76,15 @@ class ToTensor(ValueOp):
 class ToImage(Operation):
     """Make a CHW array and keep the values. Grey gains a channel axis, and CHW is left alone.
 
-    `is_hwc` states the layout of a bare array; a layout that the chain knows wins.
+    Args:
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
     """
 
     _: KW_ONLY
     is_hwc: bool = True
 
+    leaves_masks = True
     needs_pixels = False
     _works_on_tensors = True
 
@@ -86,4 +98,9 @@ class ToImage(Operation):
 
 @register("PILToTensor")
 class PILToTensor(ToImage):
-    """Make a CHW array and keep the values, as `ToImage` does."""
+    """Make a CHW array and keep the values, as `ToImage` does.
+
+    Args:
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
+    """

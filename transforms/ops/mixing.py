@@ -1,7 +1,8 @@
 """Mixing the samples of a batch."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, NamedTuple
 
@@ -20,6 +21,7 @@ from pixelmill.transforms.ops.bases.batch import BatchOp
 from pixelmill.transforms.ops.bases.operation import register
 from pixelmill.transforms.ops.labels import one_hot
 from pixelmill.transforms.program.device_images import DeviceImages
+from pixelmill.transforms.program.images import Images
 
 # Rows are blended about this many values at a time, which stay in the cache.
 _BLOCK = 1 << 16
@@ -107,29 +109,55 @@ class Mixing(BatchOp):
         Schema(dict.fromkeys(batch.columns, UNKNOWN), batch.roles).refuse_annotations("mixes")
         shares = self._shares(batch)
         columns = [batch.images(name, self._bare_layout) for name in self._mixed(batch)]
-        mix = self._draw(columns[0].height, columns[0].width, rng)
-        if mix.box and len({(images.height, images.width) for images in columns}) > 1:
-            raise SpecError("pastes one box into all the images of a sample; give them one size")
-        reverse = self.pairing == "reverse"
+        self._apply(columns, shares, rng)
+        batch.columns[self._label] = shares
+
+    def _apply(self, columns: list[Images], shares: Array, rng: Rng) -> None:
+        """Draw a mix, and apply it to the images and to the labels' shares in place."""
+        mix, reverse = self._draw_for(columns, rng), self.pairing == "reverse"
         for images in columns:
             if isinstance(images, DeviceImages):
                 torch_backend.mix(images, *mix, reverse)
                 continue
-            pixels = cpu.pixels_of(images)
-            pixels = pixels if images.owned else pixels.copy(order="K")
-            _mix(pixels.reshape(len(shares), -1, *pixels.shape[1:]), mix, reverse)
-            cpu.replace_pixels(images, pixels)
-        _mix(shares, Mix(mix.share), reverse)
-        batch.columns[self._label] = shares
+            with rows_to_write(images) as rows:
+                mix_rows(rows, mix, reverse)
+        mix_rows(shares, Mix(mix.share), reverse)
+
+    def _draw_for(self, columns: list[Images], rng: Rng) -> Mix:
+        mix = self._draw(columns[0].height, columns[0].width, rng)
+        if mix.box and len({(images.height, images.width) for images in columns}) > 1:
+            raise SpecError("pastes one box into all the images of a sample; give them one size")
+        return mix
+
+
+@contextmanager
+def rows_to_write(images: Images) -> Iterator[Array]:
+    """Lend images as (samples, frames, H, W, C) pixels, which then become their own."""
+    pixels = cpu.pixels_of(images)
+    pixels = pixels if images.owned else pixels.copy(order="K")
+    yield pixels.reshape(images.count, -1, *pixels.shape[1:])
+    cpu.replace_pixels(images, pixels)
 
 
 @register("MixUp")
 class MixUp(Mixing):
-    """Blend each image of a batch with the one before it, by a share from Beta(alpha, alpha).
+    """Blend each image of a batch with another, and their labels alike.
 
-    The column `label`, or the one that `labels_getter` names, becomes float32 class shares. Labels
-    that are class numbers need `num_classes`. Images keep their dtype: whole numbers are rounded.
-    `pairing="reverse"` pairs the first with the last and so on, as timm does.
+    Put it after `batch`. It computes `share * x + (1 - share) * partner`, with one share for the
+    batch. Labels become float32 of shape (N, num_classes). Images keep their dtype: whole numbers
+    are rounded.
+
+    Args:
+        alpha: The share is drawn from Beta(alpha, alpha). A small alpha mixes little.
+        num_classes: The number of classes. It is needed if the labels are class numbers.
+        labels_getter: The name of the column of labels. "default" is `label`.
+        pairing: "previous" pairs each sample with the one before it. "reverse" pairs the first with
+            the last and so on, as timm does.
+
+    Example:
+        >>> data = ds.ImageFolder("photos").map([T.Decode(), T.CenterCrop(32)]).batch(4)
+        >>> next(iter(ds.Loader(data.map(T.MixUp(alpha=0.2, num_classes=3)))))["label"].shape
+        (4, 3)
     """
 
     def _draw(self, height: int, width: int, rng: Rng) -> Mix:
@@ -138,11 +166,25 @@ class MixUp(Mixing):
 
 @register("CutMix")
 class CutMix(Mixing):
-    """Paste into each image of a batch a random box of the one before it.
+    """Paste into each image of a batch a random box of another, and mix their labels by area.
 
-    Labels are mixed as in `MixUp`, by the area of the box, and `pairing` is as there. `is_hwc`
-    states the layout of a bare array; a layout that the chain knows wins. A batch is mixed with
-    probability `p`.
+    Put it after `batch`. Labels become float32 of shape (N, num_classes).
+
+    Args:
+        alpha: The share of the image that stays is drawn from Beta(alpha, alpha).
+        num_classes: The number of classes. It is needed if the labels are class numbers.
+        labels_getter: The name of the column of labels. "default" is `label`.
+        pairing: "previous" pairs each sample with the one before it. "reverse" pairs the first with
+            the last and so on, as timm does.
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
+        p: The chance that a batch is mixed.
+
+    Example:
+        >>> either = T.RandomChoice([T.CutMix(num_classes=3), T.MixUp(num_classes=3)])
+        >>> data = ds.ImageFolder("photos").map([T.Decode(), T.CenterCrop(32)]).batch(4)
+        >>> next(iter(ds.Loader(data.map(either))))["label"].shape
+        (4, 3)
     """
 
     _: KW_ONLY
@@ -160,7 +202,7 @@ class CutMix(Mixing):
         return Mix(share, (top, bottom, left, right))
 
 
-def _mix(images: Array, mix: Mix, reverse: bool) -> None:
+def mix_rows(images: Array, mix: Mix, reverse: bool) -> None:
     """Mix (samples, frames, H, W, C) in place. Without a box, the axes do not matter."""
     if mix.box is None:
         (_blend_reversed if reverse else _blend)(images, mix.share)

@@ -1,8 +1,6 @@
 """Four samples in one."""
 
-import math
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,8 +15,8 @@ from pixelmill.transforms.core.rowwise import PerRow, maximum, minimum, nearest
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.engine import annotations
 from pixelmill.transforms.engine.batch import Batch
-from pixelmill.transforms.engine.columns import Ragged, finish
-from pixelmill.transforms.ops.bases.combine import CombiningOp
+from pixelmill.transforms.engine.columns import Ragged, join_instances
+from pixelmill.transforms.ops.bases.combine import CombiningOp, require_alike
 from pixelmill.transforms.ops.bases.geometric import height_and_width, move_batch
 from pixelmill.transforms.ops.bases.operation import register
 from pixelmill.transforms.ops.crop import SizedCrop
@@ -28,9 +26,14 @@ from pixelmill.transforms.ops.crop import SizedCrop
 class Mosaic(CombiningOp):
     """Join four samples round a random centre, as YOLO does. Use `data.combine(Mosaic(size), 4)`.
 
-    Each image is resized to fit half of `size`, keeping its shape, and has a corner at the centre,
-    which is drawn from the shares `center` of each side. What sticks out is cut off, and the rest
-    is `fill`. Columns without a role, and the label, are the first sample's.
+    Each image is resized to fit half of `size`, keeping its shape, and has a corner at the centre.
+    What sticks out is cut off. The label, and columns without a role, are the first sample's.
+
+    Args:
+        size: The size of the result: one number for a square, or (height, width).
+        center: The range to draw the centre from, as a share of each side.
+        fill: The colour where there is no image: one number, or one for each channel.
+        interpolation: The filter, such as "bilinear", "bicubic" or "nearest". See `Resize`.
     """
 
     size: Size = 640
@@ -57,20 +60,16 @@ class Mosaic(CombiningOp):
             below, beside = divmod(number, 2)
             rows, columns = size[0] - y if below else y, size[1] - x if beside else x
             try:
-                if batch.columns.keys() != first.columns.keys():
-                    raise SpecError(
-                        f"cannot join the columns {list(batch.columns)} to {list(first.columns)}"
-                    )
                 self._cut(batch, below, beside, rows, columns)
                 self._shift(batch, Window(-y * below, -x * beside, *size), rows, columns)
-                _require_alike(batch, first)
+                require_alike(batch, first)
             except SpecError as error:
                 raise batch.blame(error, self.name) from None
         for name in first.roles.named(first.columns, "image", "mask"):
             first.images(name).join([batch.images(name) for batch in batches[1:]])
         for name in first.roles.named(first.columns, *PER_INSTANCE):
             if first.count == 1:
-                first.put(name, _join([finish(batch.first(name)) for batch in batches]))
+                first.put(name, join_instances([batch.first(name) for batch in batches]))
             else:
                 first.columns[name] = _interleaved([batch.columns[name] for batch in batches])
         if first.roles.boxes(first.columns):
@@ -110,23 +109,8 @@ class _Whole(SizedCrop):
 _Whole.name = Mosaic.name  # for errors
 
 
-def _require_alike(batch: Batch, first: Batch) -> None:
-    for name in first.roles.named(first.columns, "image", "mask"):
-        ours, theirs = batch.images(name), first.images(name)
-        if len({(math.prod(one.frames), one.channels, one.dtype) for one in (ours, theirs)}) > 1:
-            raise SpecError(f"cannot join {name!r} of {ours.spec()} to one of {theirs.spec()}")
-
-
 def _interleaved(parts: list[Ragged]) -> Ragged:
     """Return for each row the instances of that row in every part."""
     order = np.concatenate([part.owners for part in parts]).argsort(kind="stable")
     values = np.concatenate([part.values for part in parts])[order]
     return Ragged(values, np.sum([part.counts for part in parts], 0))
-
-
-def _join(parts: list[Any]) -> Any:
-    # An empty part says nothing of the dtype or the number of keypoints.
-    parts = [part for part in parts if len(part)] or parts[:1]
-    if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts)
-    return [item for part in parts for item in part]

@@ -15,6 +15,7 @@ from pixelmill.transforms.core.roles import SPATIAL, Roles
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Spec
 from pixelmill.transforms.engine.batch import Batch
+from pixelmill.transforms.engine.stacking import stacked_spec
 from pixelmill.transforms.ops.bases import geometric
 from pixelmill.transforms.ops.bases.geometric import height_and_width
 from pixelmill.transforms.ops.bases.operation import Operation, register
@@ -25,6 +26,8 @@ Cut = tuple[Sequence[Move], Sequence[Window]]
 
 
 class _Cutting(Operation):
+    loses_geometry = True
+
     def _cuts(self, height: int, width: int) -> Sequence[Cut]:
         """Return the ways in which to cut the pieces, or raise `SpecError` for this size."""
         raise NotImplementedError
@@ -42,8 +45,7 @@ class _Cutting(Operation):
         if spec.height and spec.width:
             self._cuts(spec.height, spec.width)  # it may refuse this size
         count, (height, width) = self._shape(spec.height, spec.width)
-        piece = spec.replace(height=height, width=width)
-        return piece.replace(shape=(count, *(piece.shape or ())))
+        return stacked_spec(spec.replace(height=height, width=width), count)
 
     def _infer_columns(self, schema: Schema) -> Schema:
         _refuse_annotations(schema.roles, schema.columns)
@@ -83,7 +85,13 @@ def _refuse_annotations(roles: Roles, columns: Collection[str]) -> None:
 
 @register("FiveCrop")
 class FiveCrop(_Cutting):
-    """Stack five crops of `size`: top left, top right, bottom left, bottom right and centre."""
+    """Stack five crops of `size`: top left, top right, bottom left, bottom right and centre.
+
+    An (H, W, C) image becomes (5, height, width, C).
+
+    Args:
+        size: The size of a crop: one number for a square, or (height, width).
+    """
 
     size: Size
 
@@ -98,7 +106,9 @@ class FiveCrop(_Cutting):
 class TenCrop(_Cutting):
     """Stack the crops of `FiveCrop`, then those of the image mirrored left to right.
 
-    With `vertical_flip`, it is mirrored top to bottom.
+    Args:
+        size: The size of a crop: one number for a square, or (height, width).
+        vertical_flip: Whether to mirror top to bottom instead.
     """
 
     size: Size
@@ -125,10 +135,14 @@ def _five(size: int | Sequence[int], height: int, width: int) -> list[Window]:
 
 @register("SlicePatches")
 class SlicePatches(_Cutting):
-    """Stack a grid of `num_height` by `num_width` equal patches, row by row.
+    """Cut the image into a grid of equal patches, and stack them row by row.
 
-    If they do not divide the image, `slice_mode` says whether to "pad" its bottom and right with
-    `fill`, or to "drop" what is left over.
+    Args:
+        num_height: The number of patches down.
+        num_width: The number of patches across.
+        slice_mode: If they do not divide the image, whether to "pad" its bottom and right, or to
+            "drop" what is left over.
+        fill: The value of the padding: one number, or one for each channel.
     """
 
     num_height: PositiveInt = 1

@@ -29,12 +29,22 @@ _DEVICES = {"GPU": "cuda", "Ascend": "npu"}
 
 @register("Normalize")
 class Normalize(ValueOp):
-    """Compute `(float32(x) - mean) / std`, bit for bit, with no division by 255.
+    """Compute `(float32(x) - mean) / std` for each channel. It does not divide by 255.
 
-    `mean` lies in [0, 255] and `std` in (0, 255], with one value or one for each channel;
-    `bounded=False` lifts those bounds for 16-bit and signed data. `is_hwc` states the layout of
-    a bare array; a layout that the chain knows wins. A `device_target` of "GPU" or "Ascend" means
-    `ToDevice("cuda")` or `ToDevice("npu")` first.
+    Args:
+        mean: One value, or one for each channel, in the image's own units: 0..255 for uint8, and
+            0..1 after `ToTensor`. Units that do not fit are an error.
+        std: As many values as `mean`, in the same units, and above 0.
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
+        device_target: "GPU" or "Ascend" means `ToDevice("cuda")` or `ToDevice("npu")` first.
+        bounded: Whether `mean` and `std` must lie in 0..255. False is for 16-bit and signed data.
+
+    Example:
+        >>> imagenet = T.Normalize(mean=[0.485, 0.456, 0.406], std=[0.229, 0.224, 0.225])
+        >>> result = T.Pipeline([T.ToTensor(), imagenet])(np.zeros((224, 224, 3), np.uint8))
+        >>> result.shape, round(float(result[0, 0, 0]), 3)
+        ((3, 224, 224), -2.118)
     """
 
     mean: Some[float]
@@ -115,7 +125,15 @@ class Normalize(ValueOp):
 
 @register("NormalizePad")
 class NormalizePad(Operation):
-    """Do `Normalize`, cast to `dtype`, and add a channel of zeros after the others."""
+    """Do `Normalize`, cast to `dtype`, and add a channel of zeros after the others.
+
+    Args:
+        mean: As for `Normalize`, within 0..255.
+        std: As for `Normalize`.
+        dtype: "float32" or "float16".
+        is_hwc: Whether a bare array is (H, W, C), or else (C, H, W). It is ignored when earlier
+            steps have settled the layout.
+    """
 
     mean: Some[float]
     std: Some[Positive]
@@ -151,7 +169,12 @@ class NormalizePad(Operation):
 
 @register("Rescale")
 class Rescale(ValueOp):
-    """Compute `x * rescale + shift` as float32, with one rounding."""
+    """Compute `x * rescale + shift` as float32, with one rounding.
+
+    Args:
+        rescale: The factor, such as 1 / 255.
+        shift: What is added after it.
+    """
 
     rescale: float
     shift: float = 0.0
@@ -196,6 +219,10 @@ class LinearTransformation(Operation):
 
     Values are flattened in the order of the image's layout, so a matrix made for torchvision,
     such as a ZCA whitening, comes after `ToTensor()`. The result is float32, or wider if need be.
+
+    Args:
+        transformation_matrix: Of shape (D, D), where D is height times width times channels.
+        mean_vector: Of shape (D,).
     """
 
     transformation_matrix: Annotated[Any, Parsed(partial(_numbers, 2), "rows of finite numbers")]

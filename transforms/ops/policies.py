@@ -115,7 +115,13 @@ class _Binned(Policy):
 
 @register("AutoAugment")
 class AutoAugment(_Binned):
-    """Apply one of the 25 two-step sub-policies that were learnt on the dataset `policy`."""
+    """Apply one of 25 learnt pairs of steps, drawn at random.
+
+    Args:
+        policy: The dataset that they were learnt on: "imagenet", "cifar10" or "svhn".
+        interpolation: The filter of turns and shears: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image after a turn, shear or shift. By default, black.
+    """
 
     policy: Literal["imagenet", "cifar10", "svhn"] = "imagenet"
     interpolation: WarpInterpolation = "nearest"
@@ -133,9 +139,20 @@ class AutoAugment(_Binned):
 
 @register("RandAugment")
 class RandAugment(_Binned):
-    """Apply `num_ops` random steps, each at level `magnitude` of `num_magnitude_bins`.
+    """Apply random steps of one strength, such as turns, shears and changes of colour.
 
     This is torchvision's. For timm's, whose levels are far stronger, see `TimmRandAugment`.
+
+    Args:
+        num_ops: The number of steps.
+        magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
+        num_magnitude_bins: The number of levels of strength.
+        interpolation: The filter of turns and shears: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image after a turn, shear or shift. By default, black.
+
+    Example:
+        >>> T.RandAugment(num_ops=2, magnitude=9)(np.zeros((224, 224, 3), np.uint8)).shape
+        (224, 224, 3)
     """
 
     num_ops: Annotated[int, Between(0, MOST_STEPS)] = 2
@@ -157,7 +174,13 @@ class RandAugment(_Binned):
 
 @register("TrivialAugmentWide")
 class TrivialAugmentWide(_Binned):
-    """Apply one random step, at a random one of `num_magnitude_bins` levels of a wide range."""
+    """Apply one random step, at a random strength from a wide range.
+
+    Args:
+        num_magnitude_bins: The number of levels of strength.
+        interpolation: The filter of turns and shears: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image after a turn, shear or shift. By default, black.
+    """
 
     num_magnitude_bins: Bins = 31
     interpolation: WarpInterpolation = "nearest"
@@ -173,10 +196,16 @@ class TrivialAugmentWide(_Binned):
 
 @register("AugMix")
 class AugMix(_Binned):
-    """Blend the image with `mixture_width` randomly augmented copies, by Dirichlet(alpha) weights.
+    """Blend the image with several randomly augmented copies of it.
 
-    Each copy gets `chain_depth` steps, or with -1 from one to three, at levels below `severity`.
-    `all_ops=False` leaves out brightness, colour, contrast and sharpness.
+    Args:
+        severity: The strongest level of a step, from 1 to 10.
+        mixture_width: The number of copies.
+        chain_depth: The number of steps on each copy. -1 draws from one to three.
+        alpha: The weights of the blend are drawn from Dirichlet(alpha).
+        all_ops: False leaves out brightness, colour, contrast and sharpness.
+        interpolation: The filter of turns and shears: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image after a turn, shear or shift. By default, black.
     """
 
     severity: Annotated[int, Between(1, 10)] = 3

@@ -9,6 +9,7 @@ from pixelmill.transforms.backends.annotations.coordinates import Moved
 from pixelmill.transforms.core.moves import Warp
 from pixelmill.transforms.core.params import Fill
 from pixelmill.transforms.core.rng import Rng
+from pixelmill.transforms.core.roles import COORDINATES
 from pixelmill.transforms.core.rowwise import PerRow, any_row, look_up
 from pixelmill.transforms.core.spec import Array, Spec
 from pixelmill.transforms.engine import annotations
@@ -53,6 +54,7 @@ class Policy(Photometric):
     fill: Fill | None
 
     needs_pixels: ClassVar[bool] = False
+    may_warp = True
     _dtypes = BYTES
     _channels = (1, 3)
     _drawing_method = "_draw"
@@ -75,8 +77,8 @@ class Policy(Photometric):
         return spec.replace(dtype="uint8")
 
     def split_batch(self, batch: Batch) -> list[Batch] | None:
-        # Boxes and keypoints change in form only where a warp is drawn.
-        if batch.roles.named(batch.columns, "boxes", "keypoints"):
+        # Coordinates change in form only where a warp is drawn.
+        if batch.roles.named(batch.columns, *COORDINATES):
             return batch.each_row()
         return super().split_batch(batch)
 

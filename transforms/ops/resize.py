@@ -3,14 +3,13 @@
 from dataclasses import KW_ONLY
 from typing import Literal
 
-import numpy as np
-
 from pixelmill.transforms.core.batch_rng import choose
 from pixelmill.transforms.core.moves import Arithmetic, Interpolation, Move, PassOrder, Scale
 from pixelmill.transforms.core.params import Interval, Positive, PositiveInt, Size, Some
 from pixelmill.transforms.core.rng import Rng
 from pixelmill.transforms.core.rowwise import (
     PerRow,
+    float32,
     look_up,
     maximum,
     minimum,
@@ -54,15 +53,26 @@ class Resizing(GeometricOp):
 class Resize(Resizing):
     """Resize to (height, width), or so that the short side is `size`, with Pillow's pixels.
 
-    `max_size` limits the long side; with `size=None`, the long side becomes exactly that.
-    `antialias=False` gives the filters of torch's tensor resize, which do not widen when shrinking.
+    Args:
+        size: One number for the short side, which keeps the aspect ratio, or (height, width). With
+            None, the long side becomes `max_size`.
+        interpolation: The filter: "nearest", "nearest-exact", "bilinear", "bicubic", "box",
+            "hamming" or "lanczos".
+        max_size: The most that the long side may be. The short side then falls below `size`.
+        antialias: Whether to smooth when shrinking, as Pillow does. False gives the filters of
+            torch's tensor resize without antialiasing.
+        rounding: How the side that follows from the aspect ratio becomes a whole number: "floor",
+            "round", "float32" or "float64" (floor, with the ratio first rounded to that dtype), or
+            "round-short" (floor, but a short side under `max_size` is rounded, as for DETR).
+        pass_order: "auto" orders the two passes as Pillow 13 does. "across" resamples along rows
+            first, as Pillow did until version 12.
+        arithmetic: "pillow", or "opencv" for `cv2.resize`, from the `opencv` extra. There "box" is
+            the area filter, and no other filter antialiases.
 
-    The other fields give other libraries' results. `pass_order="across"` resamples along rows
-    first, as Pillow did until version 12. `arithmetic="opencv"` is `cv2.resize`, from the `opencv`
-    extra: "box" is its area filter, and no other antialiases. `rounding` makes a whole number of
-    the side that follows from the aspect ratio: "floor", "round", "float32" or "float64" (floor,
-    with the ratio first rounded to that dtype), or "round-short" (floor, but a short side under
-    `max_size` is rounded, as for DETR).
+    Example:
+        >>> image = np.zeros((375, 500, 3), np.uint8)
+        >>> T.Resize(256)(image).shape, T.Resize((224, 224))(image).shape
+        ((256, 341, 3), (224, 224, 3))
     """
 
     size: Size | None
@@ -133,13 +143,22 @@ def _follow(side: PerRow, old: PerRow, new: PerRow, rounding: Rounding) -> PerRo
     if rounding == "round":
         return nearest(side * (new / old))
     if rounding == "float32":
-        return truncate(np.float32(side) / np.float32(old) * np.float32(new))
+        return truncate(float32(side) / float32(old) * float32(new))
     return truncate(new * side / old)
 
 
 @register("RandomResize")
 class RandomResize(Resizing):
-    """Resize the short side to a size drawn from `min_size` up to, but not at, `max_size`."""
+    """Resize the short side to a random size, keeping the aspect ratio.
+
+    Args:
+        min_size: The least size of the short side.
+        max_size: The size is drawn below this.
+        interpolation: The filter, such as "bilinear", "bicubic" or "nearest". See `Resize`.
+        antialias: Whether to smooth when shrinking, as Pillow does.
+        pass_order: "across" gives the pixels of Pillow 12 and earlier. See `Resize`.
+        arithmetic: "pillow", or "opencv" for the pixels of `cv2.resize`.
+    """
 
     min_size: PositiveInt
     max_size: PositiveInt
@@ -162,7 +181,16 @@ class RandomResize(Resizing):
 
 @register("RandomShortestSize")
 class RandomShortestSize(Resizing):
-    """Resize the short side to one of `min_size`, or less if the long one would pass `max_size`."""
+    """Resize the short side to one of several sizes, keeping the aspect ratio.
+
+    Args:
+        min_size: The sizes to draw from.
+        max_size: The most that the long side may be. The short side is then smaller.
+        interpolation: The filter, such as "bilinear", "bicubic" or "nearest". See `Resize`.
+        antialias: Whether to smooth when shrinking, as Pillow does.
+        pass_order: "across" gives the pixels of Pillow 12 and earlier. See `Resize`.
+        arithmetic: "pillow", or "opencv" for the pixels of `cv2.resize`.
+    """
 
     min_size: PositiveInt | Some[PositiveInt]
     max_size: PositiveInt | None = None
@@ -195,9 +223,15 @@ class RandomShortestSize(Resizing):
 
 @register("ScaleJitter")
 class ScaleJitter(Resizing):
-    """Resize to fit `target_size`, times a factor drawn from `scale_range`.
+    """Resize to fit `target_size`, times a random factor, keeping the aspect ratio.
 
-    As in torchvision, and unlike every other size, `target_size` is read as (width, height).
+    Args:
+        target_size: (width, height), as in torchvision, and unlike every other size here.
+        scale_range: The range to draw the factor from.
+        interpolation: The filter, such as "bilinear", "bicubic" or "nearest". See `Resize`.
+        antialias: Whether to smooth when shrinking, as Pillow does.
+        pass_order: "across" gives the pixels of Pillow 12 and earlier. See `Resize`.
+        arithmetic: "pillow", or "opencv" for the pixels of `cv2.resize`.
     """
 
     target_size: Size

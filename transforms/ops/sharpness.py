@@ -31,9 +31,12 @@ def _sharpen(image: Array, factor: float, arithmetic: Arithmetic) -> Array:
 
 @register("AdjustSharpness")
 class AdjustSharpness(Blending, ImageOp):
-    """Blend with a smoothed copy: a `sharpness_factor` of 0 gives it, 1 the image, 2 sharpens.
+    """Change the sharpness: `smooth + sharpness_factor * (x - smooth)`, with a smoothed copy.
 
-    `arithmetic` is as for `AdjustBrightness`.
+    Args:
+        sharpness_factor: 0 blurs, 1 gives the image itself, and 2 sharpens.
+        arithmetic: "pillow" truncates whole numbers and clips floats. "opencv" rounds them, and
+            does not clip floats.
     """
 
     sharpness_factor: NonNegative
@@ -49,14 +52,27 @@ class AdjustSharpness(Blending, ImageOp):
 
 @register("RandomAdjustSharpness")
 class RandomAdjustSharpness(Sometimes, AdjustSharpness):
-    """Do `AdjustSharpness` with probability `p`."""
+    """Do `AdjustSharpness` with probability `p`.
+
+    Args:
+        sharpness_factor: 0 blurs, 1 gives the image itself, and 2 sharpens.
+        p: The chance that the op applies to a sample.
+        arithmetic: "pillow" truncates whole numbers and clips floats. "opencv" rounds them, and
+            does not clip floats.
+    """
 
     p: Probability = 0.5
 
 
 @register("RandomSharpness")
 class RandomSharpness(Blending, ImageOp):
-    """Adjust the sharpness by a factor drawn from the range `degrees`."""
+    """Change the sharpness by a random factor, as `AdjustSharpness` does.
+
+    Args:
+        degrees: The range to draw the factor from. 0 blurs, and 1 gives the image itself.
+        arithmetic: "pillow" truncates whole numbers and clips floats. "opencv" rounds them, and
+            does not clip floats.
+    """
 
     degrees: Interval[NonNegative] = (0.1, 1.9)
     _: KW_ONLY

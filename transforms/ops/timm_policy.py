@@ -44,7 +44,7 @@ _TURNS = {"Rotate": 3, "ShearX": 2, "ShearY": 2}
 _USUAL = (*_PLAIN, *_WARPS, *_FACTORS, "Posterize", "Solarize", "SolarizeAdd")
 
 # The sets of steps that the section "t" names, with their weights.
-_SETS: dict[str, dict[str, float]] = {
+STEP_SETS: dict[str, dict[str, float]] = {
     "": dict.fromkeys(_USUAL, 1),
     "3a": dict.fromkeys(_THREE, 1),
     "3aw": {
@@ -76,10 +76,13 @@ class _Settings(NamedTuple):
 class TimmRandAugment(Policy):
     """timm's RandAugment, from its config string, such as "rand-m9-mstd0.5-inc1".
 
-    The sections are `m` (magnitude, of 10), `mstd` (its deviation; above 100, uniform from 0),
-    `mmax` (its limit), `n` (steps), `p` (each step's chance), `inc1` (every step grows stronger
-    with the magnitude), and `t3a`, `t3aw` or `tweights` (other sets of steps). "random" warps are
-    bilinear or bicubic. timm's training script sets `fill` to the dataset's mean colour.
+    Args:
+        config: "rand", and sections joined by "-": `m` (the magnitude, of 10), `mstd` (its
+            deviation; above 100, uniform from 0), `mmax` (its limit), `n` (the number of steps),
+            `p` (each step's chance), `inc1` (every step grows stronger with the magnitude), and
+            `t3a`, `t3aw` or `tweights` (other sets of steps).
+        interpolation: The filter of turns and shears. "random" draws "bilinear" or "bicubic".
+        fill: The colour beyond the image. timm's training script uses the dataset's mean colour.
     """
 
     config: str = "rand-m9-mstd0.5-inc1"
@@ -91,7 +94,7 @@ class TimmRandAugment(Policy):
         settings = self._settings
         if settings.p > 1:
             self._refuse("config", "a string whose p is at most 1")
-        if settings.n > (most := len(_SETS[settings.t]) if self._weighted else MOST_STEPS):
+        if settings.n > (most := len(STEP_SETS[settings.t]) if self._weighted else MOST_STEPS):
             self._refuse("config", f"a string whose n is at most {most}")
 
     @cached_property
@@ -116,14 +119,14 @@ class TimmRandAugment(Policy):
 
     @property
     def _filters(self) -> Sequence[Any]:
-        return ("bilinear", "bicubic") if self.interpolation == "random" else (self.interpolation,)
+        return warp_filters(self.interpolation)
 
     def split_batch(self, batch: Batch) -> list[Batch] | None:
         return batch.each_row() if self._weighted else super().split_batch(batch)
 
     def _draw(self, height: PerRow, width: PerRow, rng: Rng) -> list[Drawn]:
         settings, steps = self._settings, []
-        weights = dict(_SETS[settings.t])
+        weights = dict(STEP_SETS[settings.t])
         for _ in range(int(settings.n)):
             names = list(weights)
             number = choose(rng, names, list(weights.values()) if self._weighted else None)
@@ -134,39 +137,47 @@ class TimmRandAugment(Policy):
             kind = where(runs, look_up(list(map(KINDS.index, names)), number), IDENTITY)
             own = only(rng, runs)
             sign = where(own.random() < 0.5, 1, -1)
-            amount = self._amount(kind, self._magnitude(own) / 10, sign, height, width)
+            level, rising = drawn_level(*settings[:3], own), bool(settings.inc or settings.t)
+            amount = step_amount(kind, level, sign, rising, 0.45, (height, width))
             drawn = self.interpolation == "random"
             steps.append(
                 Drawn(kind, amount, drawn and choose(only(rng, kind <= ROTATE), self._filters))
             )
         return steps
 
-    def _magnitude(self, rng: Rng) -> PerRow:
-        mean, deviation, limit = self._settings[:3]
-        if deviation:
-            mean = rng.uniform(0, mean) if deviation > 100 else rng.normal(mean, deviation)
-        return maximum(0, minimum(mean, limit or 10))
 
-    def _amount(
-        self, kind: PerRow, level: PerRow, sign: PerRow, height: PerRow, width: PerRow
-    ) -> PerRow:
-        """Return a step's argument at `level`, which is 1 at the full magnitude."""
-        rising, signed = self._settings.inc or self._settings.t, sign * level
+def warp_filters(interpolation: str) -> tuple[str, ...]:
+    """Return the filters among which a warp's is drawn."""
+    return ("bilinear", "bicubic") if interpolation == "random" else (interpolation,)
 
-        def steps(count: int, most: int) -> PerRow:
-            whole = truncate(level * count)
-            return maximum(count - whole, 0) if rising else minimum(whole, most)
 
-        formulas = {
-            (SHEAR_X, SHEAR_Y): lambda: signed * 0.3,
-            (TRANSLATE_X,): lambda: -signed * 0.45 * width,
-            (TRANSLATE_Y,): lambda: -signed * 0.45 * height,
-            (ROTATE,): lambda: signed * 30,
-            FACTORS: lambda: maximum(0.1, 1 + signed * 0.9) if rising else level * 1.8 + 0.1,
-            (POSTERIZE,): lambda: steps(4, 8),
-            (SOLARIZE,): lambda: steps(256, 256),
-            (SOLARIZE_ADD,): lambda: minimum(truncate(level * 110), 128),
-            (DESATURATE,): lambda: 0.5 - 0.5 * minimum(level, 1),
-            (BLUR,): lambda: 0.1 + 1.9 * minimum(level, 1),
-        }
-        return piecewise(kind, formulas)
+def drawn_level(mean: PerRow, deviation: float, limit: float, rng: Rng) -> PerRow:
+    """Draw a magnitude as timm does, and return it as a level that is 1 at the magnitude 10."""
+    if deviation:
+        mean = rng.uniform(0, mean) if deviation > 100 else mean + rng.normal(0, deviation)
+    return maximum(0, minimum(mean, limit or 10)) / 10
+
+
+def step_amount(
+    kind: PerRow, level: PerRow, sign: PerRow, rising: PerRow, share: float, size: Sequence[PerRow]
+) -> PerRow:
+    """Return a step's argument at a level. A full shift is `share` of the height or the width."""
+    signed = sign * level
+
+    def steps(count: int, most: int) -> PerRow:
+        whole = truncate(level * count)
+        return where(rising, maximum(count - whole, 0), minimum(whole, most))
+
+    formulas = {
+        (SHEAR_X, SHEAR_Y): lambda: signed * 0.3,
+        (TRANSLATE_X,): lambda: -signed * share * size[1],
+        (TRANSLATE_Y,): lambda: -signed * share * size[0],
+        (ROTATE,): lambda: signed * 30,
+        FACTORS: lambda: where(rising, maximum(0.1, 1 + signed * 0.9), level * 1.8 + 0.1),
+        (POSTERIZE,): lambda: steps(4, 8),
+        (SOLARIZE,): lambda: steps(256, 256),
+        (SOLARIZE_ADD,): lambda: minimum(truncate(level * 110), 128),
+        (DESATURATE,): lambda: 0.5 - 0.5 * minimum(level, 1),
+        (BLUR,): lambda: 0.1 + 1.9 * minimum(level, 1),
+    }
+    return piecewise(kind, formulas)

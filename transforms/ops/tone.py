@@ -35,9 +35,12 @@ _LIGHTS = (
 
 @register("AdjustBrightness")
 class AdjustBrightness(Blending, ToneOp):
-    """Multiply by `brightness_factor`: 0 gives black, and 1 the image itself.
+    """Change the brightness: `brightness_factor * x`.
 
-    With `arithmetic="opencv"` whole numbers are rounded, not truncated, and floats are not clipped.
+    Args:
+        brightness_factor: 0 gives black, 1 the image itself, and more than 1 a brighter one.
+        arithmetic: "pillow" truncates whole numbers and clips floats. "opencv" rounds them, and
+            does not clip floats.
     """
 
     brightness_factor: NonNegative
@@ -50,9 +53,12 @@ class AdjustBrightness(Blending, ToneOp):
 
 @register("AdjustGamma")
 class AdjustGamma(ToneOp):
-    """Compute `gain * x ** gamma`, with white as 1. A `gamma` above 1 darkens the shadows.
+    """Compute `gain * x ** gamma`, with white as 1.
 
-    With `float_gain="before"`, floats get `(gain * x) ** gamma`.
+    Args:
+        gamma: Above 1 darkens the shadows, and below 1 lightens them.
+        gain: The factor.
+        float_gain: With "before", floats get `(gain * x) ** gamma` instead.
     """
 
     gamma: NonNegative
@@ -78,14 +84,22 @@ class Invert(ToneOp):
 
 @register("RandomInvert")
 class RandomInvert(Sometimes, Invert):
-    """Make the negative with probability `p`."""
+    """Make the negative with probability `p`.
+
+    Args:
+        p: The chance that the op applies to a sample.
+    """
 
     p: Probability = 0.5
 
 
 @register("Posterize")
 class Posterize(ToneOp):
-    """Keep the highest `bits` bits of each value, from 0 to 8."""
+    """Reduce the number of levels, by keeping the highest bits of each value.
+
+    Args:
+        bits: How many to keep, from 0 to 8.
+    """
 
     bits: Bits
 
@@ -106,7 +120,12 @@ class Posterize(ToneOp):
 
 @register("RandomPosterize")
 class RandomPosterize(Sometimes, Posterize):
-    """Keep the highest `bits` bits with probability `p`. A pair is a range to draw `bits` from."""
+    """Do `Posterize` with probability `p`.
+
+    Args:
+        bits: How many bits to keep, from 0 to 8, or a range to draw that from.
+        p: The chance that the op applies to a sample.
+    """
 
     bits: Bits | Interval[Bits]  # type: ignore[assignment]
     p: Probability = 0.5
@@ -117,10 +136,12 @@ class RandomPosterize(Sometimes, Posterize):
 
 @register("Solarize")
 class Solarize(ToneOp):
-    """Invert the values at or above `threshold`, which is in the image's own units.
+    """Invert the values at or above a threshold.
 
-    A pair inverts the values from one to the other, both included; an equal pair is one number.
-    `float_white=255` is for floats in the units of bytes.
+    Args:
+        threshold: In the image's own units. A pair inverts the values from one to the other, both
+            included. An equal pair counts as one number.
+        float_white: The white of float images: 1, or 255 if they are in the units of bytes.
     """
 
     threshold: NonNegative | Interval[NonNegative]
@@ -166,7 +187,11 @@ class Solarize(ToneOp):
 class RandomSolarize(Sometimes, Solarize):
     """Invert the values at or above `threshold` with probability `p`.
 
-    Given a pair, it draws two numbers between them, and inverts the values from one to the other.
+    Args:
+        threshold: In the image's own units. Given a pair, it draws two numbers between them, and
+            inverts the values from one to the other.
+        p: The chance that the op applies to a sample.
+        float_white: The white of float images: 1, or 255 if they are in the units of bytes.
     """
 
     p: Probability = 0.5
@@ -184,7 +209,8 @@ class RandomSolarize(Sometimes, Solarize):
 class RandomLighting(ToneOp):
     """Add a random colour cast along ImageNet's principal components, as AlexNet's training did.
 
-    The weight of each is drawn from a normal distribution with deviation `alpha`.
+    Args:
+        alpha: The standard deviation of the weight that is drawn for each component.
     """
 
     _channels = (3,)
@@ -198,7 +224,12 @@ class RandomLighting(ToneOp):
 
 @register("RandomBrightnessContrast")
 class RandomBrightnessContrast(ToneOp):
-    """Compute `x * (1 + contrast) + brightness`, with white as 1. Each is drawn from its range."""
+    """Compute `x * (1 + contrast) + brightness`, with white as 1. Each is drawn from its range.
+
+    Args:
+        brightness: The range of the amount to add, as a share of white.
+        contrast: The range of the change in the factor. 0 changes nothing.
+    """
 
     brightness: Interval[float] = (-0.2, 0.2)
     contrast: Interval[float] = (-0.2, 0.2)
@@ -212,7 +243,11 @@ class RandomBrightnessContrast(ToneOp):
 
 @register("RandomGamma")
 class RandomGamma(ToneOp):
-    """Compute `x ** gamma`, with white as 1, for a `gamma` drawn from its range."""
+    """Compute `x ** gamma`, with white as 1, for a `gamma` drawn from its range.
+
+    Args:
+        gamma: The range of the exponent. Above 1 darkens the shadows.
+    """
 
     gamma: Interval[Positive] = (0.8, 1.2)
 

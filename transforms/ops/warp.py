@@ -1,4 +1,4 @@
-"""Rotations and other affine warps."""
+"""Rotations and other warps by a matrix."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from pixelmill.transforms.core import params
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.moves import Arithmetic, BorderMode, Move, Warp, WarpInterpolation
 from pixelmill.transforms.core.params import (
@@ -24,12 +25,14 @@ from pixelmill.transforms.core.rowwise import (
     PerRow,
     cos,
     is_vectorized,
+    maximum,
     nearest,
     radians,
     sin,
     vectorized,
 )
-from pixelmill.transforms.ops.bases.geometric import GeometricOp, Size
+from pixelmill.transforms.engine.batch import Batch
+from pixelmill.transforms.ops.bases.geometric import GeometricOp, Size, height_and_width
 from pixelmill.transforms.ops.bases.operation import register
 from pixelmill.transforms.pixels import matrices
 from pixelmill.transforms.pixels.matrices import ExpandRounding, Matrix, Point
@@ -40,6 +43,9 @@ _TwoIntervals = Annotated[
     Rule(lambda v: v[0] <= v[1] and v[2] <= v[3], "with each pair in rising order"),
 ]
 _Shares = Annotated[_TwoIntervals, Rule(lambda v: max(map(abs, v)) <= 1, "and in [-1, 1]")]
+_BelowOne = Annotated[float, Between(0), Rule(lambda v: v < 1, "and below 1")]
+# A perspective may bring the farthest corner of an image this far towards the horizon.
+_MOST_TILT = 0.9
 
 
 class Warping(GeometricOp):
@@ -49,6 +55,8 @@ class Warping(GeometricOp):
     fill: Fill | None
     padding_mode: BorderMode
     arithmetic: Arithmetic
+
+    may_warp = True
 
     def output_size(self, height: int | None, width: int | None) -> Size:
         return height, width
@@ -85,12 +93,21 @@ class _Turning(Warping):
 
 @register("Rotate")
 class Rotate(_Turning):
-    """Turn anticlockwise about `center`, which is (x, y) from the top left corner, or the middle.
+    """Turn the image anticlockwise.
 
-    `expand` grows the canvas to hold the turned image: to every pixel that it touches, or with
-    `expand_rounding="round"` to the nearest size. `padding_mode` says what lies beyond the image,
-    as in `numpy.pad`. With `arithmetic="opencv"` the border blends with the fill, values are
-    rounded and not truncated, and the bicubic filter is OpenCV's; OpenCV need not be installed.
+    Args:
+        degrees: The angle.
+        interpolation: The filter: "nearest", "bilinear" or "bicubic".
+        expand: Whether to grow the result to hold the whole turned image.
+        center: The (x, y) to turn about, in pixels from the top left corner. By default, the
+            middle.
+        fill: The colour beyond the image: one number, or one for each channel.
+        expand_rounding: With `expand`, "outward" keeps every pixel that the image touches, and
+            "round" takes the nearest size.
+        padding_mode: What lies beyond the image: "constant" for `fill`, or a mode of `numpy.pad`,
+            such as "reflect" or "edge".
+        arithmetic: "pillow", or "opencv": then the border blends with the fill, values are rounded
+            and not truncated, and the bicubic filter is OpenCV's. OpenCV need not be installed.
     """
 
     degrees: float
@@ -109,7 +126,21 @@ class Rotate(_Turning):
 
 @register("RandomRotation")
 class RandomRotation(_Turning):
-    """Turn as `Rotate` does, by an angle drawn from `degrees`. One number means (-it, it)."""
+    """Turn the image anticlockwise by a random angle.
+
+    Args:
+        degrees: The range to draw the angle from. One number x means from -x to x.
+        interpolation: The filter: "nearest", "bilinear" or "bicubic".
+        expand: Whether to grow the result to hold the whole turned image.
+        center: The (x, y) to turn about, in pixels from the top left corner. By default, the
+            middle.
+        fill: The colour beyond the image: one number, or one for each channel.
+        expand_rounding: With `expand`, "outward" keeps every pixel that the image touches, and
+            "round" takes the nearest size.
+        padding_mode: What lies beyond the image: "constant" for `fill`, or a mode of `numpy.pad`,
+            such as "reflect" or "edge".
+        arithmetic: "pillow", or "opencv" for OpenCV's borders and rounding. See `Rotate`.
+    """
 
     degrees: NonNegative | Interval[float]
     interpolation: WarpInterpolation = "nearest"
@@ -133,7 +164,11 @@ class RandomRotation(_Turning):
 
 @register("RandomRotate90")
 class RandomRotate90(GeometricOp):
-    """With probability `p`, make 0, 1, 2 or 3 quarter turns, each as likely. No pixel is lost."""
+    """With probability `p`, make 0, 1, 2 or 3 quarter turns, each as likely. No pixel is lost.
+
+    Args:
+        p: The chance that the op applies to a sample.
+    """
 
     p: Probability = 1.0
 
@@ -147,10 +182,22 @@ class RandomRotate90(GeometricOp):
 
 @register("Affine")
 class Affine(Warping):
-    """Shear, scale and turn clockwise about `center`, then move by `translate`, which is (x, y).
+    """Shear, scale and turn the image about a centre, and then shift it.
 
-    `shear` is in degrees: along x, or (x, y). With `translate_unit="share"`, `translate` counts in
-    widths and heights. The other fields are those of `Rotate`.
+    Args:
+        degrees: The clockwise turn.
+        translate: The shift, as (x, y).
+        scale: The factor. Above 1 enlarges.
+        shear: In degrees: one number along x, or (x, y).
+        interpolation: The filter: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image: one number, or one for each channel.
+        center: The (x, y) to turn about, in pixels from the top left corner. By default, the
+            middle.
+        translate_unit: Whether `translate` counts in "pixel", or as a "share" of the width and
+            height.
+        padding_mode: What lies beyond the image: "constant" for `fill`, or a mode of `numpy.pad`,
+            such as "reflect" or "edge".
+        arithmetic: "pillow", or "opencv" for OpenCV's borders and rounding. See `Rotate`.
     """
 
     degrees: float
@@ -177,12 +224,25 @@ class Affine(Warping):
 
 @register("RandomAffine")
 class RandomAffine(Warping):
-    """Warp as `Affine` does, with each amount drawn from its range. One number means (-it, it).
+    """Warp as `Affine` does, by random amounts.
 
-    `translate` holds the greatest shifts along x and y as shares of the width and height, or a
-    range for each. Shifts are whole pixels unless `round_translation=False`. `shear` is a range
-    along x, or one along x and one along y. With `matrix="turned-axes"` a shear turns an axis
-    without stretching it, and the centre lies half a pixel further right and down.
+    Args:
+        degrees: The range of the clockwise turn. One number x means from -x to x.
+        translate: The greatest shifts (x, y), as shares of the width and height. Four numbers are a
+            range for x and one for y.
+        scale: The range of the factor.
+        shear: In degrees: one number x for -x to x along x, a range along x, or four numbers for a
+            range along x and one along y.
+        interpolation: The filter: "nearest", "bilinear" or "bicubic".
+        fill: The colour beyond the image: one number, or one for each channel.
+        center: The (x, y) to turn about, in pixels from the top left corner. By default, the
+            middle.
+        round_translation: Whether shifts are whole pixels.
+        matrix: "sheared" is torchvision's. With "turned-axes", a shear turns an axis without
+            stretching it, and the centre lies half a pixel further right and down.
+        padding_mode: What lies beyond the image: "constant" for `fill`, or a mode of `numpy.pad`,
+            such as "reflect" or "edge".
+        arithmetic: "pillow", or "opencv" for OpenCV's borders and rounding. See `Rotate`.
     """
 
     degrees: NonNegative | Interval[float]
@@ -211,6 +271,65 @@ class RandomAffine(Warping):
         center = self.center or (width / 2, height / 2)
         make = matrices.affine if self.matrix == "sheared" else _turned_axes
         return self._warp(make(degrees, shift, scale, shear, center), height, width)
+
+
+@register("RandomWarp")
+class RandomWarp(Warping):
+    """Tilt, shear, scale, turn and shift at random, in one warp straight to `size`, as YOLO does.
+
+    With no change, the middle of the image lands on the middle of the result, and its pixels keep
+    their size. Only the part of the image that shows is computed. As in YOLO, a later
+    `min_visibility` counts from the boxes that this op gets, whatever was cut off before.
+
+    Args:
+        size: The size of the result: one number for a square, or (height, width).
+        degrees: The range of the clockwise turn. One number means (-it, it).
+        translate: The greatest shift each way, as a share of the result's width and height.
+        scale: The range of the factor. One number means (1 - it, 1 + it).
+        shear: The greatest shear along x and along y, in degrees.
+        perspective: The greatest tilt along x and along y, per pixel. At 0.001, what lies 100
+            pixels from the middle is up to a tenth further away. A tilt that would bring the
+            horizon into the image is reduced.
+        interpolation: The filter.
+        fill: The colour beyond the image.
+        padding_mode: What lies beyond the image, as in `Rotate`.
+        arithmetic: Whose border and rounding to follow, as in `Rotate`.
+
+    Example:
+        T.RandomWarp(640, degrees=10, translate=0.1, scale=0.5, fill=114)
+    """
+
+    size: params.Size
+    _: KW_ONLY
+    degrees: NonNegative | Interval[float] = 0.0
+    translate: Probability = 0.1
+    scale: _BelowOne | Interval[Positive] = 0.5
+    shear: Annotated[float, Between(0, 80)] = 0.0
+    perspective: Annotated[float, Between(0, 0.01)] = 0.0
+    interpolation: WarpInterpolation = "bilinear"
+    fill: Fill | None = 0
+    padding_mode: BorderMode = "constant"
+    arithmetic: Arithmetic = "opencv"
+
+    def output_size(self, height: int | None, width: int | None) -> Size:
+        return height_and_width(self.size)
+
+    @vectorized
+    def moves(self, height: int, width: int, rng: Rng) -> list[Move]:
+        rows, columns = height_and_width(self.size)
+        degrees, scale = _draw(rng, self.degrees), _draw(rng, self.scale)
+        scale = scale if isinstance(self.scale, Sequence) else 1 + scale
+        middle = [(0.5 + _draw(rng, self.translate)) * side for side in (columns, rows)]
+        shear = _draw(rng, self.shear), _draw(rng, self.shear)
+        x, y = _draw(rng, self.perspective), _draw(rng, self.perspective)
+        room = _MOST_TILT / maximum((abs(x) * width + abs(y) * height) / 2, _MOST_TILT)
+        flat = matrices.affine(degrees, middle, scale, shear, (0, 0))
+        matrix = matrices.tilted(flat, (x * room, y * room), (width / 2, height / 2))
+        return self._warp(matrix, rows, columns)
+
+    def plan_batch(self, batch: Batch, rng: Rng) -> None:
+        batch.visible, batch.roles = None, batch.roles.vary(boxes_moved=False)
+        super().plan_batch(batch, rng)
 
 
 def _turned_axes(

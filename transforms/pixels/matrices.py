@@ -1,6 +1,6 @@
 """The 3 x 3 matrices of `Warp` moves, which take (x, y, 1) in the output to the input.
 
-`rotation`, `affine` and `policy_step` take per-row numbers.
+`rotation`, `affine`, `tilted` and `policy_step` take per-row numbers.
 """
 
 import math
@@ -49,6 +49,22 @@ def affine(degrees: float, translate: Point, scale: float, shear: Point, center:
     `shear` is in degrees. It, `translate` and `center` are (x, y).
     """
     return _computed(kernels.matrices.affine, (degrees, *translate, scale, *shear, *center))
+
+
+def tilted(matrix: Matrix, tilt: Point, center: Point) -> Matrix:
+    """Return an affine matrix about the origin as one about `center`, with a perspective first.
+
+    That divides a place, counted from `center`, by 1 plus its dot product with `tilt`.
+    """
+    across, down, flat = matrix
+    depth = tuple(
+        [w - tilt[0] * x - tilt[1] * y for x, y, w in zip(across, down, flat, strict=True)]
+    )
+    first, second = (
+        tuple([entry + at * w for entry, w in zip(row, depth, strict=True)])
+        for row, at in zip((across, down), center, strict=True)
+    )
+    return first, second, depth
 
 
 def policy_step(kind: PerRow, amount: PerRow, height: PerRow, width: PerRow) -> Matrix:

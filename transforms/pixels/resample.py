@@ -7,14 +7,25 @@ import numpy as np
 
 from pixelmill.transforms import kernels
 from pixelmill.transforms.core.moves import Scale
+from pixelmill.transforms.core.rowwise import PerRow
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.kernels import nodes
-from pixelmill.transforms.pixels import opencv
+from pixelmill.transforms.pixels import float_weights, opencv
 
 
 def is_opencvs(scale: Scale) -> bool:
     """Say whether a scale has OpenCV's arithmetic. Masks keep to pixel centres all the same."""
     return scale.arithmetic == "opencv" and scale.interpolation != "nearest-exact"
+
+
+def goes_down_first(scale: Scale, height: PerRow, width: PerRow) -> PerRow:
+    """Say whether an image of this size is resampled down its columns before along its rows."""
+    shrinks = height > scale.height
+    if scale.arithmetic != "pillow":  # the order hardly shows, and the pass down is the quicker
+        return shrinks
+    if scale.pass_order == "auto":  # Pillow 13's rule
+        return shrinks & (height - scale.height > 2 * (width - scale.width))
+    return shrinks & (height > 100 * width)  # Pillow 12's
 
 
 def resample(source: Array, scale: Scale) -> Array:
@@ -25,11 +36,7 @@ def resample(source: Array, scale: Scale) -> Array:
     if is_opencvs(scale):
         resized = opencv.resize(source, scale)
         return resized if resized.dtype == dtype else _rounded(resized, dtype).astype(dtype)
-    if scale.pass_order == "auto":  # Pillow 13's rule
-        down_first = height > scale.height and height - scale.height > 2 * (width - scale.width)
-    else:  # Pillow 12's
-        down_first = height > max(100 * width, scale.height)
-    for axis in (1, 2) if down_first else (2, 1):
+    for axis in (1, 2) if goes_down_first(scale, height, width) else (2, 1):
         # An axis that keeps its size is left alone, or a NaN would spread along it.
         if (old := source.shape[axis]) != (new := scale.height if axis == 1 else scale.width):
             source = _blend(source, axis, _taps(scale, old, new), dtype)
@@ -38,6 +45,10 @@ def resample(source: Array, scale: Scale) -> Array:
 
 def _taps(scale: Scale, old: int, new: int) -> Any:
     """Return the first source pixel, tap count and weights of each output along one axis."""
+    if scale.arithmetic == "torch":
+        return float_weights.torch_taps(scale.interpolation, old, new)
+    if scale.arithmetic == "scikit-image":
+        return float_weights.scikit_image_taps(old, new)
     kind = nodes.FILTERS[scale.interpolation]
     support = nodes.SUPPORT[kind] * (max(old / new, 1) if scale.antialias else 1)
     weights = np.zeros((new, math.ceil(support) * 2 + 1))

@@ -1,7 +1,7 @@
 """A column of images, as the program that will compute them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, Self
 
@@ -11,7 +11,9 @@ from numpy import ndarray
 from pixelmill.transforms.core import rowwise
 from pixelmill.transforms.core.errors import SpecError, brief
 from pixelmill.transforms.core.moves import Displace, Flip, Move, Scale, Warp, Window
+from pixelmill.transforms.core.offsets import OffsetFormula
 from pixelmill.transforms.core.rowwise import PerRow, all_rows, bounds, require, select, shared
+from pixelmill.transforms.core.small_arrays import arange
 from pixelmill.transforms.core.spec import Array, Layout, Spec
 from pixelmill.transforms.program import passes
 from pixelmill.transforms.program.instructions import (
@@ -45,6 +47,8 @@ class Images:
     table: Array | None = None
     # Whether the program is a JPEG and its crops, which a scale may start from a reduction of.
     draft = False
+    # If they are a file beyond the pixel limit that has yet to be cropped: what raises the error.
+    refusal: Callable[[], None] | None = None
 
     def __init__(self, node: Node, layout: Layout, frames: tuple[int, ...] = ()) -> None:
         self.program = [node]
@@ -59,7 +63,7 @@ class Images:
             array, owned = array.astype(array.dtype.newbyteorder("=")), True
         frames, height, width, channels = _axes(array.shape[stacked:], layout)
         count, each = len(array) if stacked else 1, math.prod(frames)
-        pixels = Pixels(array, layout, np.arange(0, count * each, each) if count > 1 else 0)
+        pixels = Pixels(array, layout, arange(count) * each if count > 1 else 0)
         node = Node(pixels, (), count, each, height, width, channels, array.dtype)
         images = cls(node, layout, frames)
         images.owned = owned
@@ -103,6 +107,11 @@ class Images:
         shape = [select(size, row) for size in self.shape]
         return Spec(shape, self.dtype, self.layout if self.declared else None)
 
+    def check_size(self) -> None:
+        """Raise `DataError` if the images are too large for anything but to be cropped."""
+        if self.refusal:
+            self.refusal()
+
     def add(
         self,
         instruction: Any,
@@ -131,6 +140,14 @@ class Images:
         if (tables := self.table) is not None:
             self.table = None
             self._append(Table(tables, np.arange(self.count) if len(tables) > 1 else 0), True)
+
+    def without_table(self) -> tuple[Self, list[Any]]:
+        """Return a copy that lacks the table held back, and each row's own table, or None."""
+        plain, tables = self.copy(), self.table
+        if tables is None:
+            return plain, [None] * self.count
+        plain.table, plain.dtype = None, BYTE
+        return plain, list(tables[:, None]) * (self.count // len(tables))
 
     def move(self, move: Move, where: PerRow = True) -> None:
         """Add a move. One that is only for some rows must keep the size."""
@@ -177,6 +194,10 @@ class Images:
         return Window(top, left, height, width, values, mode), self.draft and inside  # type: ignore[arg-type]
 
     def _append(self, instruction: Any, where: PerRow) -> None:
+        if self.refusal and type(instruction) is not Flip:
+            if type(instruction) is not Window:
+                self.refusal()
+            self.refusal = None
         last, dtype = self.program[-1], self.dtype if self.table is None else BYTE
         size = last.frames, self.height, self.width, self.channels
         self.program.append(Node(instruction, (last,), self.count, *size, dtype, where))
@@ -291,10 +312,11 @@ def _checked_warp(move: Warp | Displace, images: Images) -> Any:
     fill: Any = fill_values(move.fill, images.dtype, images.channels)
     if isinstance(move, Warp):
         return Warp(_entries(move.matrix, images.count), *move[1:4], fill, *move[5:])
-    offsets, size = np.ascontiguousarray(move.offsets, float), (images.height, images.width, 2)
-    if offsets.shape != size:
-        raise SpecError(f"a Displace needs offsets of shape {size}; got {offsets.shape}")
-    return move._replace(offsets=offsets, fill=fill)
+    offsets, size = move.offsets, (images.height, images.width, 2)
+    if np.shape(offsets) != size:
+        raise SpecError(f"a Displace needs offsets of shape {size}; got {np.shape(offsets)}")
+    numbers = offsets.numbers if type(offsets) is OffsetFormula else offsets
+    return move._replace(offsets=np.ascontiguousarray(numbers, float).reshape(1, -1), fill=fill)
 
 
 def _entries(matrix: Any, count: int) -> tuple[tuple[PerRow, ...], ...]:

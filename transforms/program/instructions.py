@@ -13,9 +13,11 @@ import numpy as np
 
 from pixelmill.transforms.codecs.crop_index import CropIndex
 from pixelmill.transforms.core.batch_rng import BatchRng
+from pixelmill.transforms.core.moves import Arithmetic
 from pixelmill.transforms.core.rng import NO_DRAWS, Rng
 from pixelmill.transforms.core.rowwise import PerRow
 from pixelmill.transforms.core.spec import Array, Layout
+from pixelmill.transforms.core.symbols import Symbol
 from pixelmill.transforms.kernels import nodes
 
 # Gives the index and the path of the sample in a slot of a batch.
@@ -35,6 +37,12 @@ class Pixels(NamedTuple):
     first: PerRow = 0
 
 
+class Given(NamedTuple):
+    """The HWC bytes that an exported graph will be given."""
+
+    pixels: Symbol
+
+
 class Decode(NamedTuple):
     """Decode `size` bytes at `offset` of the flat array `data`, reduced by `factor`.
 
@@ -50,6 +58,16 @@ class Decode(NamedTuple):
     index_key: PerRow
     crop_index: CropIndex | None
     codec: Callable[[bytes, int], Array]
+    # For errors.
+    path: Any
+    slot: PerRow
+    origin: Origin
+
+
+class Region(NamedTuple):
+    """A file of which only the needed part is decoded, by `read(top, bottom, left, right)`."""
+
+    read: Callable[[int, int, int, int], Array]
     # For errors.
     path: Any
     slot: PerRow
@@ -88,6 +106,14 @@ class Colour(NamedTuple):
     amount: PerRow = 0
 
 
+class Hsv(NamedTuple):
+    """Turn the hue of RGB bytes by a share of a turn, and multiply their saturation and value."""
+
+    turn: PerRow
+    saturation: PerRow
+    value: PerRow
+
+
 class Filter(NamedTuple):
     """Filter bytes by the summed outer products of `down[number]`'s and `across[number]`'s rows."""
 
@@ -114,10 +140,25 @@ class Grid(NamedTuple):
     """Join four inputs: top left, top right, bottom left and bottom right."""
 
 
+class Remix(NamedTuple):
+    """Take the channels in `order`, where None is opaque alpha.
+
+    With `grey`, these are red, green and blue, and each channel of the result is their luma.
+    """
+
+    order: tuple[int | None, ...]
+    grey: Arithmetic | None = None
+
+
+class EachValue(NamedTuple):
+    """Change each value on its own, in a way that depends on nothing but its channel."""
+
+
 class Call(NamedTuple):
     """Call Python: `function(pixels, rng, *arguments)`, which only reads (frames, H, W, C) pixels.
 
-    `on_device(tensor, device)` does the same in torch, if the op has it.
+    `on_device(tensor, device)` does the same in torch, if the op has it. `meaning` says what the
+    function does, if that can be said, for a back end that has no Python.
     """
 
     name: str
@@ -125,6 +166,7 @@ class Call(NamedTuple):
     rng: Rng = NO_DRAWS
     arguments: tuple[PerRow, ...] = ()
     on_device: Callable[[Any, Any], Any] | None = None
+    meaning: Remix | EachValue | None = None
 
 
 class Take(NamedTuple):

@@ -18,9 +18,11 @@ from pixelmill.transforms.program.instructions import (
     Colour,
     Decode,
     Filter,
+    Hsv,
     Merge,
     Node,
     Pixels,
+    Region,
     Take,
     for_row,
 )
@@ -96,7 +98,8 @@ def needs_stored_input(earlier: Sequence[Node], node: Node) -> bool:
     """Say whether a node starts another pass over the pixels, after the `earlier` ones."""
     instruction = node.instruction
     if type(instruction) is Scale:
-        return any(type(n.instruction) not in (Pixels, Decode, Window, Flip) for n in earlier)
+        views = Pixels, Decode, Region, Window, Flip
+        return any(type(n.instruction) not in views for n in earlier)
     if type(instruction) is Colour:
         return instruction.adjustment not in _TABLES
-    return type(instruction) in (Warp, Displace, Filter, Call)
+    return type(instruction) in (Warp, Displace, Hsv, Filter, Call)

@@ -1,17 +1,20 @@
 """The shapes that annotations must have, and what is known of them after an op."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from pixelmill.transforms.core.errors import SpecError, warn
-from pixelmill.transforms.core.roles import CORNERS, PER_INSTANCE, SPATIAL, Roles
+from pixelmill.transforms.core.polygons import POLYGONS
+from pixelmill.transforms.core.roles import COORDINATES, CORNERS, PER_INSTANCE, SPATIAL, Roles
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Layout, Shape, Spec
 
 # For each role: the numbers of axes it may have, the size of its last, and the words for that.
 _FORMS = {
     "boxes": ((2,), 4, "(N, 4), with classes or scores in columns of their own"),
+    "rotated_boxes": ((2,), 5, "(N, 5), as centre x, centre y, width, height and degrees"),
     "keypoints": ((3,), 3, "(N, K, 3), as x, y and visibility"),
     "masks": ((3,), None, "(N, H, W)"),
     "mask": ((2, 3, 4), None, "(H, W)"),
@@ -55,6 +58,17 @@ def check_mask_fill(name: str, fill: float, dtype: str | np.dtype[np.generic] | 
             raise SpecError(f"mask_fill={fill} does not fit {name!r}, which is {np.dtype(dtype)}")
 
 
+def check_fill_names(fills: float | Mapping[str, float], schema: Schema) -> None:
+    """Raise `SpecError` if a `mask_fill` names a column that is known not to be a mask."""
+    masks = schema.roles.named(schema.roles.of, "mask")
+    for name in fills if isinstance(fills, Mapping) else ():
+        if name not in masks and (name in schema.roles.of or not schema.partial):
+            raise SpecError(
+                f"mask_fill names {name!r}, but the columns with the role 'mask' are {masks}. "
+                f"To add it, declare it with Pipeline(ops, roles={{{name!r}: 'mask'}})."
+            )
+
+
 def mask_layout(role: str, rank: int, frames: int) -> Layout:
     """Return the layout of a mask. Its axes are the image's `frames`, H, W and maybe channels."""
     return "HWC" if role == "mask" and rank > 2 + frames else "HW"
@@ -91,7 +105,7 @@ def moved(schema: Schema, before: Spec, after: Spec) -> Schema:
     frames = len(before.shape or ()) - len(before.layout or "")
     for name in roles.named(schema.columns, *SPATIAL):
         spec, role = schema.columns[name], roles.of[name]
-        if role in ("boxes", "keypoints"):
+        if role in COORDINATES:
             columns[name] = coordinates(name, role, spec)
         elif spec.shape is not None and spec.shape[:1] == (0,):
             columns[name] = Spec((0, after.height, after.width), None, "HW")
@@ -103,6 +117,8 @@ def moved(schema: Schema, before: Spec, after: Spec) -> Schema:
             # Of a mask in a list or a file, not even the number of axes is known.
             columns[name] = spec if spec.shape is None and role == "mask" else mask
     schema = schema.update(columns)
+    if roles.named(schema.columns, "rotated_boxes"):
+        schema = recounted(schema)
     if not (schema.partial or roles.boxes(schema.columns)):
         return schema
     check_corners(roles)
@@ -110,13 +126,15 @@ def moved(schema: Schema, before: Spec, after: Spec) -> Schema:
 
 
 def coordinates(name: str, role: str, spec: Spec) -> Spec:
-    """Return the spec of boxes or keypoints once an op has read them."""
+    """Return the spec of a column of coordinates once an op has read them."""
     if spec.dtype in ("text", "encoded"):
         raise SpecError(f"{name!r} must be numbers; got {spec}")
+    if role == "polygons":
+        return POLYGONS
     if spec.shape is not None:
         check_shape(name, role, spec.shape)
     known = spec.shape if spec.shape and spec.shape[0] != 0 else (None, None)
-    return Spec((known[0], 4) if role == "boxes" else (*known[:2], 3), "float32")
+    return Spec((*known[: 1 + (role == "keypoints")], _FORMS[role][1]), "float32")
 
 
 def thinned(schema: Schema) -> Schema:

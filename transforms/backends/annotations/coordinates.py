@@ -13,6 +13,7 @@ from pixelmill.transforms import kernels
 from pixelmill.transforms.core import rowwise
 from pixelmill.transforms.core.errors import SpecError, mark_row
 from pixelmill.transforms.core.moves import Displace, Flip, Move, Scale, Warp, Window, size_after
+from pixelmill.transforms.core.offsets import OffsetFormula
 from pixelmill.transforms.core.roles import BoxFormat
 from pixelmill.transforms.core.rowwise import PerRow
 from pixelmill.transforms.core.spec import Array
@@ -68,13 +69,18 @@ def _undo(move: Move, height: int, width: int) -> Move:
     return move
 
 
-def _forward(warp: Warp) -> Array:
-    """Return the matrices, (1 or rows, 3, 3), that take a warp's input to its output."""
+def matrices_of(warp: Warp) -> Array:
+    """Return the matrices, (1 or rows, 3, 3), that take a warp's output to its input."""
     if type(warp.matrix) is tuple:
         matrices = rowwise.table([entry for row in warp.matrix for entry in row])
     else:
         matrices = np.asarray(warp.matrix, np.float64)
-    matrices = matrices.reshape(-1, 3, 3)
+    return matrices.reshape(-1, 3, 3)
+
+
+def _forward(warp: Warp) -> Array:
+    """Return the matrices, (1 or rows, 3, 3), that take a warp's input to its output."""
+    matrices = matrices_of(warp)
     try:
         return np.linalg.inv(matrices)
     except np.linalg.LinAlgError:
@@ -100,6 +106,30 @@ def _upright(move: Move, height: PerRow, width: PerRow) -> tuple[PerRow, ...] | 
     return None
 
 
+def forward_entries(move: Move, height: PerRow, width: PerRow) -> Sequence[PerRow]:
+    """Return the nine entries of the matrix that takes a move's input to its output."""
+    if upright := _upright(move, height, width):
+        across, down, left, top = upright
+        return across, 0, left, 0, down, top, 0, 0, 1
+    assert isinstance(move, Warp)
+    entries = _facing(move, height, width).reshape(-1, 9).T
+    return list(entries.copy()) if entries.shape[1] > 1 else entries[:, 0].tolist()
+
+
+def _facing(warp: Warp, height: PerRow, width: PerRow) -> Array:
+    """Like `_forward`, with signs such that the image lies before the horizon."""
+    matrices = _forward(warp)
+    return np.asarray(matrices * np.copysign(1, _depths(matrices, height, width))[:, None, None])
+
+
+def displaced(points: Array, move: Displace) -> Array:
+    """Return where a displacement takes many (..., 2) points, between pixels too."""
+    offsets, moved = np.asarray(move.offsets), np.array(points, np.float64, order="C")
+    offsets = np.ascontiguousarray(offsets, None if offsets.dtype == "f4" else np.float64)
+    kernels.polygons.displace(moved.reshape(-1, 2), offsets)
+    return moved
+
+
 def for_points(per_row: Array, owners: Array, points: Array) -> Array:
     """Return values whose first axis counts rows, or is 1, spread over (M, ..., 2) points."""
     values = per_row[owners] if len(per_row) > 1 else per_row
@@ -115,12 +145,10 @@ def move_points(
         return np.asarray(points * line[..., :2] + line[..., 2:])
     if isinstance(move, Displace):
         field = _field(move)
-        displaced = [_displaced_point(point, *field) for point in points.reshape(-1, 2)]
-        return np.reshape(displaced, points.shape)
+        places = [_displaced_point(point, *field) for point in points.reshape(-1, 2)]
+        return np.reshape(places, points.shape)
     assert isinstance(move, Warp)
-    matrices = _forward(move)
-    matrices = matrices * np.copysign(1, _depths(matrices, height, width))[:, None, None]
-    matrix = for_points(matrices, owners, points)
+    matrix = for_points(_facing(move, height, width), owners, points)
     # Written out, since a matrix product's rounding depends on the CPU.
     moved = points[..., :1] * matrix[..., 0] + points[..., 1:] * matrix[..., 1] + matrix[..., 2]
     # A point beyond a perspective's horizon goes far out on its own side, not to the opposite one.
@@ -192,10 +220,13 @@ def convert(boxes: Array, change: Converted, owners: Array = _NO_OWNERS) -> Arra
     return result
 
 
-def _field(move: Displace) -> tuple[Array, float]:
-    """Return the offsets, and how far to search: they tell only where each output comes from."""
+def _field(move: Displace) -> tuple[Array, float, bool]:
+    """Return the offsets, how far to search, and whether they are a lens's, which hides corners.
+
+    Offsets tell only where each output comes from.
+    """
     offsets = np.asarray(move.offsets)
-    return offsets, float(np.abs(offsets).max()) + 1
+    return offsets, float(np.abs(offsets).max()) + 1, type(move.offsets) is OffsetFormula
 
 
 def _sources(box: Array, offsets: Array, reach: float) -> tuple[Array, Array]:
@@ -207,16 +238,24 @@ def _sources(box: Array, offsets: Array, reach: float) -> tuple[Array, Array]:
     return centres.reshape(-1, 2), (centres + offsets[y0:y1, x0:x1]).reshape(-1, 2)
 
 
-def _displaced_point(point: Array, offsets: Array, reach: float) -> Array:
+def _displaced_point(point: Array, offsets: Array, reach: float, hides: bool) -> Array:
     centres, sources = _sources(np.tile(point, 2), offsets, reach)
     nearest = np.square(sources - point).sum(1).argmin()
-    return np.asarray(centres[nearest] + point - sources[nearest])
+    miss, (x, y) = point - sources[nearest], centres[nearest].astype(int)
+    place, size = centres[nearest] + point - sources[nearest], np.array(offsets.shape[1::-1])
+    if hides and ((place >= 0) & (place <= size)).all():
+        around = offsets[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] - offsets[y, x]
+        if (
+            np.abs(miss).max() > 0.5 + np.abs(around).max()
+        ):  # no pixel shows it: the lens folds back
+            return np.asarray(point + np.copysign(size, point - size / 2))
+    return np.asarray(place)
 
 
-def _displaced_box(box: Array, offsets: Array, reach: float) -> Array:
+def _displaced_box(box: Array, offsets: Array, reach: float, hides: bool) -> Array:
     centres, sources = _sources(box, offsets, reach)
     inside = centres[((sources >= box[:2]) & (sources < box[2:])).all(1)]
     if len(inside):
         return np.concatenate([inside.min(0) - 0.5, inside.max(0) + 0.5])
     middle = (box[:2] + box[2:]) / 2
-    return np.asarray(box + np.tile(_displaced_point(middle, offsets, reach) - middle, 2))
+    return np.asarray(box + np.tile(_displaced_point(middle, offsets, reach, hides) - middle, 2))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pixelmill.transforms.core.errors import SpecError
 from pixelmill.transforms.core.moves import Displace, Flip, Scale, Warp, Window
 from pixelmill.transforms.core.rowwise import PerRow, table_of_runs
 from pixelmill.transforms.core.spec import Array
@@ -16,11 +17,14 @@ from pixelmill.transforms.program.instructions import (
     Colour,
     Decode,
     Filter,
+    Given,
     Grid,
+    Hsv,
     Merge,
     Node,
     Patch,
     Pixels,
+    Region,
     Table,
     Take,
 )
@@ -64,8 +68,13 @@ def _scale(move: Scale) -> Words:
     return nodes.SCALE, *rules
 
 
+def _unknown(given: Given) -> Words:
+    raise SpecError("it computes on the CPU, so no graph can do its work")
+
+
 _WORDS: dict[type, Callable[[Any], Words]] = {
     Pixels: lambda i: (nodes.ARRAY, _ids(i.array), nodes.LAYOUTS[i.layout], i.first),
+    Given: _unknown,
     Decode: lambda i: (nodes.DECODE, _ids(i.data), *i[1:7]),
     Window: lambda i: (nodes.WINDOW, i.top, i.left, nodes.MODES[i.padding_mode], id(i.fill)),
     Flip: lambda i: (nodes.FLIP, i.vertical, i.horizontal),
@@ -74,6 +83,7 @@ _WORDS: dict[type, Callable[[Any], Words]] = {
     Displace: lambda i: _warp(i, id(i.offsets), _IDENTITY),
     Table: lambda i: (nodes.TABLE, id(i.tables), i.number),
     Colour: lambda i: (nodes.COLOUR, *i),
+    Hsv: lambda i: (nodes.COLOUR, nodes.HSV, *i),
     Filter: lambda i: (nodes.FILTER, id(i.down), id(i.across), i.number),
     Patch: lambda i: (nodes.PATCH, *i[:4], id(i.values), *i[5:]),
     Grid: lambda i: (nodes.GRID,),
@@ -85,7 +95,8 @@ def lower(targets: Sequence[Target]) -> tuple[Array, dict[int, Node]]:
 
     Each node takes a run of rows, one for each image. Those that are returned are by its start.
     """
-    runs, outputs, handed_back, size = [], [], {}, 0
+    runs: list[Words] = []
+    outputs, handed_back, size = [], {}, 0
     # Where each node's rows are: an array, or `(n,)` for the run that starts at n.
     places: dict[Node, Any] = {}
     for images, array, row in targets:
@@ -97,6 +108,14 @@ def lower(targets: Sequence[Target]) -> tuple[Array, dict[int, Node]]:
             if (kind := type(instruction)) is Take or kind is Merge:
                 rows = [_spelt_out(places[source], source.count) for source in inputs]
                 places[node] = np.concatenate(rows)[instruction[0]]
+                continue
+            if kind is Region:
+                # An unread file, and a window that will put the part that is read in its place.
+                shape = node.height, node.width, node.channels, node.dtype.itemsize
+                runs.append((node.count, nodes.DECODE, 0, *shape, 0))
+                runs.append((node.count, nodes.WINDOW, (size,), *shape, 0, 0, 0, 0))
+                handed_back[size], places[node] = node, (size + node.count,)
+                size += 2 * node.count
                 continue
             in_python = kind in _MAYBE_PYTHON and runs_in_python(node)
             words: Words = (nodes.PYTHON,) if in_python else _WORDS[kind](instruction)

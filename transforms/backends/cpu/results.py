@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from pixelmill.transforms.backends.cpu.lowering import Target, runs_in_python
-from pixelmill.transforms.backends.cpu.run import Job, call_python
+from pixelmill.transforms.backends.cpu.run import Job, call_python, read_region
 from pixelmill.transforms.core.errors import mark_row
-from pixelmill.transforms.core.moves import Warp
+from pixelmill.transforms.core.moves import Warp, Window
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.program.device_images import DeviceImages, OffDeviceError
 from pixelmill.transforms.program.images import Images, inward, outward
-from pixelmill.transforms.program.instructions import Pixels
+from pixelmill.transforms.program.instructions import Pixels, Region
 
 
 def _source_array(images: Images) -> Array | None:
@@ -33,13 +33,29 @@ def _ready_array(images: Images, *, stacked: bool) -> Array | None:
     return array if array.flags.c_contiguous and array.flags.writeable else None
 
 
+def _bare_crop(images: Images) -> Array | None:
+    """Return a lone crop of a `Region`, if there is no more to do. The executor would copy it."""
+    file, window = images.program[0], images.program[-1].instruction
+    is_crop = len(images.program) == 2 and type(window) is Window and images.table is None
+    if not is_crop:
+        return None
+    top, left, height, width = window[:4]
+    if not (0 <= top <= file.height - height and 0 <= left <= file.width - width):
+        return None
+    pixels = read_region(file.instruction, top, top + height, left, left + width)
+    return np.require(outward(pixels, images.layout, ()), requirements=["C", "W"])
+
+
 def compute(images: Images, *, stacked: bool) -> Array:
     """Return images of one size as a C-contiguous array that the caller may keep and write to.
 
     Unless `stacked`, there is one row, and the array has no axis for it.
     """
+    images.check_size()
     if images.owned and (ready := _ready_array(images, stacked=stacked)) is not None:
         return ready
+    if type(images.program[0].instruction) is Region and (crop := _bare_crop(images)) is not None:
+        return crop[None] if stacked else crop
     if images.count == 1 and images.table is None and runs_in_python(images.program[-1]):
         array, owned = _ending_in_python(images)
         if owned and array.flags.c_contiguous and array.flags.writeable:
@@ -88,6 +104,7 @@ def settle(
     for images in columns:
         if is_settled(images):
             continue
+        images.check_size()
         if images.is_uniform:
             rows = np.arange(images.count) if images.count > 1 else 0
             targets.append(Target(images, empty((images.count, *images.shape), images.dtype), rows))
@@ -104,6 +121,7 @@ def settle(
 
 def separate_arrays(images: Images) -> list[Array]:
     """Return an empty array for each row."""
+    images.check_size()
     shapes = np.broadcast_arrays(np.empty(images.count), *images.shape)[1:]
     return [np.empty(shape, images.dtype) for shape in np.transpose(shapes).tolist()]
 

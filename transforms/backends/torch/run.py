@@ -2,21 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pixelmill.transforms.backends import cpu
 from pixelmill.transforms.backends.torch.device import Device, Tensor
+from pixelmill.transforms.backends.torch.formats import AS_MADE, TensorFormat
 from pixelmill.transforms.core.errors import mark_row, marked_row
 from pixelmill.transforms.core.moves import Flip
-from pixelmill.transforms.core.spec import Layout
+from pixelmill.transforms.core.spec import Array, Layout
 from pixelmill.transforms.program.device_images import DeviceImages, DeviceRow
-from pixelmill.transforms.program.images import Images
+from pixelmill.transforms.program.images import Images, outward
 from pixelmill.transforms.program.instructions import Call, Patch, Table
 
 # Some rows of a batch, and their pixels as (rows, frames, H, W, C).
 Part = tuple[list[int], Tensor]
+
+
+class _Aim(NamedTuple):
+    """Where a step runs, and how a table should give its result, which costs it nothing."""
+
+    device: Device
+    # Whether to lay it out channel by channel.
+    planar: bool
+    # The torch dtype to round floats to, if any.
+    dtype: Any
 
 
 def sources_of(images: DeviceImages) -> list[tuple[list[int], Any]]:
@@ -51,30 +63,41 @@ def settle_sources(images: DeviceImages, settle: Callable[[Images], None] = cpu.
     images.rows, images.owned = settled, True
 
 
-def compute(images: DeviceImages, *, stacked: bool) -> Tensor:
-    """Return images of one size as a contiguous tensor. Unless `stacked`, there is one row."""
-    with images.device.working():
-        pixels = result(images)
+def compute(images: DeviceImages, *, stacked: bool, wanted: TensorFormat = AS_MADE) -> Tensor:
+    """Return images of one size as a tensor with no gaps. Unless `stacked`, there is one row."""
+    device = images.device
+    with device.working():
+        pixels = result(images, wanted)
         pixels = pixels.permute(0, 1, 4, 2, 3) if images.layout == "CHW" else pixels
-        tensor = pixels.contiguous().reshape((images.count,) * stacked + images.shape)
-    return images.device.hand_out(tensor)
+        pixels = pixels.reshape((images.count,) * stacked + images.shape)
+        tensor = wanted.apply(pixels, device.torch, stacked=stacked)
+    return device.hand_out(tensor)
 
 
-def result(images: DeviceImages) -> Tensor:
-    """Return the pixels as (rows, frames, H, W, C), within `Device.working`."""
+def result(images: DeviceImages, wanted: TensorFormat) -> Tensor:
+    """Return the pixels as (rows, frames, H, W, C), within `Device.working`.
+
+    Where it costs nothing, they already have the dtype and the order in memory that are `wanted`.
+    """
     images.apply_table()
-    device, planar = images.device, images.layout == "CHW"
+    device, planar = images.device, images.layout == "CHW" and not wanted.channels_last
     parts, writable = _crossed(images), False
-    for depth in range(max(len(row.instructions) for row in images.rows)):
-        steps = [row.instructions[depth : depth + 1] or (None,) for row in images.rows]
-        if not writable and any(type(step) is Patch for (step,) in steps):
+    stages = list(zip_longest(*(row.instructions for row in images.rows)))
+    # Other steps than calls only pick values, so the values can be rounded before them.
+    calls = [depth for depth, steps in enumerate(stages) if Call in map(type, steps)]
+    dtype = wanted.dtype_in(device.torch)
+    for depth, steps in enumerate(stages):
+        if not writable and Patch in map(type, steps):
             parts, writable = [(rows, pixels.clone()) for rows, pixels in parts], True
+        aim = _Aim(device, planar, dtype if depth > max(calls, default=-1) else None)
         parts = [
             done
             for rows, pixels in parts
-            for done in _step(rows, pixels, [steps[row][0] for row in rows], device, planar)
+            for done in _step(rows, pixels, [steps[row] for row in rows], aim)
         ]
         parts = _by_dtype(parts, device)
+    if dtype and len(parts) > 1:  # only some rows had a table
+        parts = _by_dtype([(rows, pixels.to(dtype)) for rows, pixels in parts], device)
     ((_, pixels),) = parts
     return pixels
 
@@ -100,9 +123,18 @@ def _crossed(images: DeviceImages) -> list[Part]:
         rows, (first, *others) = [n for some, _ in group for n in some], [s for _, s in group]
         whole = first.merged(others, np.argsort(rows)) if others else first
         whole = whole if images.owned else whole.fork()
-        tensor = device.send(cpu.compute(whole, stacked=True))
+        tensor = device.send(_array_of(whole, device))
         parts.append((sorted(rows), inward(tensor, whole.layout, len(rows))))
     return _by_dtype(parts, device)
+
+
+def _array_of(images: Images, device: Device) -> Array:
+    """Return images as one array, ready to be sent."""
+    if not device.pinned:
+        return cpu.compute(images, stacked=True)
+    cpu.settle(images, empty=device.pinned.empty)
+    # Sending only reads it, so it need not be ours.
+    return outward(cpu.pixels_of(images), images.layout, (images.count, *images.frames))
 
 
 def _by_dtype(parts: list[Part], device: Device) -> list[Part]:
@@ -121,8 +153,9 @@ def _by_dtype(parts: list[Part], device: Device) -> list[Part]:
     return joined
 
 
-def _step(rows: list[int], pixels: Tensor, steps: list[Any], device: Device, planar: bool) -> Any:
+def _step(rows: list[int], pixels: Tensor, steps: list[Any], aim: _Aim) -> Any:
     """Yield the parts that result from an instruction, or None, for each row."""
+    device = aim.device
     groups: dict[Any, list[int]] = defaultdict(list)
     for number, step in enumerate(steps):
         groups[_kind(step)].append(number)
@@ -131,7 +164,7 @@ def _step(rows: list[int], pixels: Tensor, steps: list[Any], device: Device, pla
         if len(groups) > 1:
             part = _bits(pixels, device)[device.send(np.array(numbers))].view(pixels.dtype)
         if own[0] is not None:
-            part = _RUN[type(own[0])](part, own, device, planar)
+            part = _RUN[type(own[0])](part, own, aim)
         yield [rows[number] for number in numbers], part
 
 
@@ -148,33 +181,35 @@ def _bits(pixels: Tensor, device: Device) -> Tensor:
     return pixels.view(device.dtype(f"i{size}")) if size > 1 else pixels
 
 
-def _flip(pixels: Tensor, flips: Sequence[Flip], device: Device, planar: bool) -> Tensor:
-    bits = _bits(pixels, device)
+def _flip(pixels: Tensor, flips: Sequence[Flip], aim: _Aim) -> Tensor:
+    bits = _bits(pixels, aim.device)
     for axis, chosen in ((2, [f.vertical for f in flips]), (3, [f.horizontal for f in flips])):
         if all(chosen):
             bits = bits.flip(axis)
         elif any(chosen):
-            mask = device.send(np.array(chosen, bool).reshape(-1, 1, 1, 1, 1))
+            mask = aim.device.send(np.array(chosen, bool).reshape(-1, 1, 1, 1, 1))
             bits = bits.flip(axis).where(mask, bits)
     return bits.view(pixels.dtype)
 
 
-def _look_up(pixels: Tensor, steps: Sequence[Table], device: Device, planar: bool) -> Tensor:
-    """If `planar`, the result is laid out channel by channel, which costs nothing here."""
+def _look_up(pixels: Tensor, steps: Sequence[Table], aim: _Aim) -> Tensor:
+    device, planar, dtype = aim
     same = all(step.tables is steps[0].tables and step.number == steps[0].number for step in steps)
     tables = np.stack([step.tables[step.number] for step in (steps[:1] if same else steps)])
     starts = np.arange(0, tables.size, 256, dtype=np.int32).reshape(-1, 1, 1, 1, pixels.shape[-1])
     order = (0, 1, 4, 2, 3) if planar else (0, 1, 2, 3, 4)
     places = pixels.permute(order).contiguous() + device.send(starts.transpose(order))
-    values = _bits(device.send(tables.ravel()), device).index_select(0, places.reshape(-1))
+    entries = device.send(tables.ravel())
+    entries = entries.to(dtype) if dtype and entries.is_floating_point() else entries
+    values = _bits(entries, device).index_select(0, places.reshape(-1))
     looked_up = values.reshape(places.shape).permute(np.argsort(order).tolist())
-    return looked_up.view(device.dtype(tables.dtype))
+    return looked_up.view(entries.dtype)
 
 
-def _paint(pixels: Tensor, patches: Sequence[Patch], device: Device, planar: bool) -> Tensor:
+def _paint(pixels: Tensor, patches: Sequence[Patch], aim: _Aim) -> Tensor:
     arrays = {id(patch.values): patch.values for patch in patches}
     starts = dict(zip(arrays, np.cumsum([0, *map(len, arrays.values())]).tolist(), strict=False))
-    values = device.send(np.concatenate(list(arrays.values())))
+    values = aim.device.send(np.concatenate(list(arrays.values())))
     for row, (top, left, height, width, own, first, *steps) in enumerate(patches):
         if height and width:
             shape, start = (height, width, pixels.shape[-1]), starts[id(own)] + first
@@ -183,9 +218,9 @@ def _paint(pixels: Tensor, patches: Sequence[Patch], device: Device, planar: boo
     return pixels
 
 
-def _call(pixels: Tensor, calls: Sequence[Call], device: Device, planar: bool) -> Tensor:
+def _call(pixels: Tensor, calls: Sequence[Call], aim: _Aim) -> Tensor:
     curve: Any = calls[0].on_device
-    return curve(pixels, device)
+    return curve(pixels, aim.device)
 
 
 _RUN: dict[type, Callable[..., Tensor]] = {Flip: _flip, Table: _look_up, Patch: _paint, Call: _call}
@@ -211,8 +246,9 @@ def to_tensors(values: list[Any], device: Device) -> list[Any]:
 def read_as(images: DeviceImages, layout: Layout) -> DeviceImages:
     """Return the same arrays, whose last three axes are now known to be `layout`."""
     untouched = images.table is None and not any(row.instructions for row in images.rows)
-    (_, source), *others = sources_of(images)
-    if untouched and not others and isinstance(source, Images):
+    sources = {id(row.source): row.source for row in images.rows}
+    if untouched and len(sources) == 1 and isinstance(images.rows[0].source, Images):
+        ((_, source),) = sources_of(images)
         planes = Images.of(
             cpu.compute(source.fork(), stacked=True), layout, owned=True, stacked=True
         )
@@ -232,7 +268,7 @@ def mix(images: DeviceImages, share: float, box: Sequence[int] | None, reverse: 
         return rows.flip(0) if reverse else rows.roll(1, 0)
 
     with device.working():
-        pixels = result(images)
+        pixels = result(images, device.format._replace(dtype=None))
         if box is not None:
             top, bottom, left, right = box
             pixels = pixels.clone()

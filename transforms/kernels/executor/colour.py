@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.transforms.kernels import color, nodes
+from pixelmill.transforms.kernels import color, hsv, nodes
 from pixelmill.transforms.kernels.addresses import bytes_at, copy_bytes
 from pixelmill.transforms.kernels.arrays import view
 from pixelmill.transforms.kernels.executor.buffers import allocate, release
@@ -95,10 +95,13 @@ def adjust(step: Step) -> None:
     """Compute the needed part, or leave a table pending."""
     adjustment, amount, box, mean = word(step, 0), real(step, 1), step.reach, int64(0)
     mixes = (adjustment == nodes.SATURATION) | (adjustment == nodes.GREY)
-    if mixes | (adjustment == nodes.HUE) | (adjustment == nodes.SHARPNESS):
+    turns = (adjustment == nodes.HUE) | (adjustment == nodes.HSV)
+    if mixes | turns | (adjustment == nodes.SHARPNESS):
         image, out = _flat(read(step, _WHOLE), box), _flat(make_room(step, box, _WHOLE), box)
         if adjustment == nodes.HUE:
             color.shift_hue(image, int(amount * 255), out)
+        elif adjustment == nodes.HSV:
+            hsv.adjust(image, amount, real(step, 2), real(step, 3), out)
         elif adjustment == nodes.SHARPNESS:
             # The border of the box is the image's own, or else a margin that is not needed.
             color.blend_with_smooth(image, box.x1 - box.x0, step.channels, amount, out)

@@ -48,7 +48,7 @@ def _decode(step: Step, index: NDArray[np.int64]) -> bool:
 @helper
 def _warp(step: Step) -> None:
     fill = view(fill_of(step), step.channels * step.itemsize, np.uint8)
-    count = 2 * step.height * step.width if word(step, 4) else 0
+    count = length_of(word(step, 4), int64(1)) if word(step, 4) else 0
     address = items_of(word(step, 4), int64(8), int64(0), count) if count else 0
     offsets = view(address, count, np.float64)
     out = block(make_room(step, step.need, _WHOLE), step.need)

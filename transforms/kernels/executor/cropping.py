@@ -125,7 +125,7 @@ def _reach(step: Step) -> Box:
     elif kind == nodes.COLOUR:
         adjustment = word(step, 0)
         of_rgb = adjustment == nodes.SATURATION or adjustment == nodes.HUE
-        of_rgb |= adjustment == nodes.GREY
+        of_rgb |= adjustment == nodes.GREY or adjustment == nodes.HSV
         if adjustment == nodes.UNCHANGED or (of_rgb and step.channels != 3):
             step.kind = nodes.COPY
         elif _MEASURING >> adjustment & 1:

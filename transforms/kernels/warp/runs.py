@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pixelmill.transforms.kernels import nodes
 from pixelmill.transforms.kernels.jit import helper, inner
 from pixelmill.transforms.kernels.vectors import F64, I8, I64, Value, start_of, vector_loop
 from pixelmill.transforms.kernels.warp.places import (
@@ -73,10 +74,27 @@ def _project(
 
 
 @inner
+def _add_formula(numbers: Array, y: int, x0: int, count: int, table: Array) -> None:
+    """Add the offsets of an `OffsetFormula`, by the arithmetic of its `__array__`."""
+    down, across_weight, k1, k2 = y - numbers[1], numbers[2], numbers[4], numbers[5]
+    centre, square_down = numbers[0], down * down * numbers[3]
+    shifts = numbers[nodes.FORMULA_HEAD + 2 * x0 :]
+    shift_down, xs, ys = numbers[nodes.FORMULA_HEAD + 2 * y + 1], table[XS], table[YS]
+    for x in range(count):
+        across = np.int32(x0 + x) - centre
+        square = across * across * across_weight + square_down
+        gain = square * (k1 + k2 * square)
+        xs[x] += across * gain + shifts[np.uint64(2 * x)]
+        ys[x] += down * gain + shift_down
+
+
+@inner
 def locate(warp: Warp, offsets: Array, y: int, x0: int, count: int, table: Array) -> None:
     """Find the places of `count` pixels from (`y`, `x0`) on. They have yet to be `tamed`."""
     _project(table, warp.matrix, is_affine(warp.matrix), y, x0, count)
-    if len(offsets):
+    if len(offsets) % 2:
+        _add_formula(offsets, y, x0, count, table)
+    elif len(offsets):
         for x in range(count):
             at = np.uint64(2 * (y * warp.width + x0 + x))
             table[XS, x] += offsets[at]

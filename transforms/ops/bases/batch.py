@@ -1,6 +1,7 @@
 """Ops on a whole batch."""
 
 from collections.abc import Mapping, Sized
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ class BatchOp(Operation):
     def _infer_columns(self, schema: Schema) -> Schema:
         images = schema.roles.named(schema.columns, "image")
         specs = {name: self.output_spec(schema.columns[name]) for name in images}
-        return Schema(dict.fromkeys(schema.columns, UNKNOWN) | specs, schema.roles, partial=True)
+        return replace(schema, columns=dict.fromkeys(schema.columns, UNKNOWN) | specs, partial=True)
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
         before = batch.columns

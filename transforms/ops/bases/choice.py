@@ -44,6 +44,10 @@ class Container(Operation):
         return any(op.needs_pixels for op in self.inner_ops)
 
     @cached_property
+    def may_warp(self) -> bool:  # type: ignore[override]
+        return any(op.may_warp for op in self.inner_ops)
+
+    @cached_property
     def _runners(self) -> Sequence[Runner]:
         return [op.op_runner for op in self.inner_ops]
 
@@ -104,13 +108,12 @@ class ChoiceOp(Container):
     def _after(self, before: Schema, number: int) -> Schema:
         """Return the schema after one op. Unless these are kept, nested choices take for ever."""
         roles = before.roles
-        key = (number, *before.columns.items(), before.partial, roles, roles.box_format)
-        if (known := self._inferred.get((key, roles.boxes_moved))) is None:
+        moves = roles.boxes_moved, before.may_be_warped, before.geometry_lost_by
+        key = (number, *before.columns.items(), before.partial, roles, roles.box_format, moves)
+        if (known := self._inferred.get(key)) is None:
             if len(self._inferred) > _KEPT_SCHEMAS:
                 self._inferred.clear()
-            known = self._inferred[key, roles.boxes_moved] = self.inner_ops[number].infer_schema(
-                before
-            )
+            known = self._inferred[key] = self.inner_ops[number].infer_schema(before)
         return known
 
     @cached_property
@@ -120,11 +123,7 @@ class ChoiceOp(Container):
     def plan_batch(self, batch: Batch, rng: Rng) -> list[Batch]:
         key = rng.bits()
         if self.takes_batches:
-            for number in self._choose(rng):
-                own = derive(key, number)
-                keys = derive(own, np.arange(batch.count))
-                batch = self._runners[number].run_batch(batch, keys, derive(own, -1))
-            return [batch]
+            return self._run_choice(tuple(self._choose(rng)), batch, key)
         if type(rng) is not BatchRng:
             self._run_choice(tuple(self._choose(rng)), batch, key)
             _make_like_results(batch)
@@ -140,7 +139,11 @@ class ChoiceOp(Container):
         parts = [batch]
         for number in choice:
             runner, own = self._runners[number], derive(key, number)
-            parts = [done for p in parts for done in runner.collect(p, key_for(batch, own, p))]
+            if self.takes_batches:
+                keys = derive(own, np.arange(batch.count))
+                parts = [runner.run_batch(parts[0], keys, derive(own, -1))]
+            else:
+                parts = [done for p in parts for done in runner.collect(p, key_for(batch, own, p))]
         return parts
 
 

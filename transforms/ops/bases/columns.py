@@ -1,7 +1,8 @@
 """Ops on whole arrays of any shape, with one or several inputs and outputs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from pixelmill.transforms.core.errors import SpecError, brief
 from pixelmill.transforms.core.rng import Rng
 from pixelmill.transforms.core.roles import Roles
 from pixelmill.transforms.core.schema import Schema
-from pixelmill.transforms.core.spec import UNKNOWN, Array, Layout, Spec
+from pixelmill.transforms.core.spec import UNKNOWN, Array, Layout, Shape, Spec
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.columns import finish
 from pixelmill.transforms.ops.bases.operation import Operation
@@ -97,7 +98,7 @@ class ColumnOp(Operation):
         return None if self._takes_rows and together else batch.each_row()
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
-        annotated, stacked = not batch.roles.spatial.isdisjoint(batch.columns), batch.count > 1
+        stacked = batch.count > 1
         for names in self._operands(batch.columns, batch.roles):
             layouts = [_layout(batch, name) for name in names]
             values = [batch.columns[name] if stacked else batch.first(name) for name in names]
@@ -105,13 +106,19 @@ class ColumnOp(Operation):
             kinds = zip(arrays, layouts, strict=True)
             specs = self._accept(*((a.shape[stacked:], a.dtype, layout) for a, layout in kinds))
             batch.roles.check_growth(specs[0].shape or (), arrays[0].size // batch.count)
-            if annotated and batch.roles.of.get(names[0]) == "image":
-                before = Spec(arrays[0].shape[stacked:], None, layouts[0])
-                self._refuse_stranding(batch, before, specs[0].shape or ())
+            if batch.roles.of.get(names[0]) == "image":
+                before = partial(Spec, arrays[0].shape[stacked:], None, layouts[0])
+                self._note_image(batch, before, specs[0].shape or ())
             results = self._compute_rows(*arrays) if stacked else self._compute(*arrays)
             pairs = zip(results if self._suffixes else [results], specs, strict=False)
             columns = [_column(result, spec, stacked) for result, spec in pairs]
             batch.roles = self._place(batch.columns, batch.roles, names, columns)
+
+    def _note_image(self, batch: Batch, before: Callable[[], Spec], shape: Shape) -> None:
+        """Note that an image gets this shape. Its spec takes time to make, and is seldom needed."""
+        if not batch.roles.spatial.isdisjoint(batch.columns):
+            self._refuse_stranding(batch, before(), shape)
+        batch.note_result(self.name, lambda: self._has_moved(before(), shape))
 
     def _compute_rows(self, *arrays: Array) -> Any:
         """Like `_compute`, for arrays whose first axis counts rows."""

@@ -16,7 +16,7 @@ from pixelmill.transforms.ops.bases.operation import Operation, is_ours
 from pixelmill.transforms.ops.bases.value import ValueOp, ramp_of
 from pixelmill.transforms.pixels.levels import require_unit, white
 from pixelmill.transforms.program.images import BYTE, Images
-from pixelmill.transforms.program.instructions import Call, Table
+from pixelmill.transforms.program.instructions import Call, Remix, Table
 
 BYTES = ("uint8",)
 FLOATS = ("float16", "float32", "float64")
@@ -49,7 +49,7 @@ class Photometric(Operation):
         """Raise `SpecError` unless the op takes such an image. `None` is an unknown fact."""
         if self._dtypes and dtype is not None and dtype not in self._dtypes:
             cure = "Convert them first, with ToDtype(..., scale=True)."
-            if self._dtypes == BYTES:
+            if not set(self._dtypes) & set(FLOATS):
                 cure = "Put it before ToTensor() or Normalize(), or after ToDtype('uint8', True)."
             raise SpecError(f"works on {_either(self._dtypes)} values, but gets {dtype}. {cure}")
         if self._channels and channels and channels not in self._channels:
@@ -95,6 +95,10 @@ class ImageOp(Photometric):
         """Return per-row instructions for bytes, or draw nothing and return None for `apply`."""
         return None
 
+    def _remix(self, images: Images) -> Remix | None:
+        """Return what `apply` does, if it only picks channels or makes grey of them."""
+        return None
+
     def _channels_after(self, channels: int) -> int:
         return channels
 
@@ -117,9 +121,9 @@ class ImageOp(Photometric):
             return
         channels = self._channels_after(images.channels)
         instructions = self._instructions(images, rng) if images.dtype == BYTE else None
-        for instruction in (
-            [Call(self.name, self._frames, rng)] if instructions is None else instructions
-        ):
+        if instructions is None:
+            instructions = [Call(self.name, self._frames, rng, (), None, self._remix(images))]
+        for instruction in instructions:
             images.add(instruction, where, channels)
 
     def _frames(self, pixels: Array, rng: Rng) -> Array:

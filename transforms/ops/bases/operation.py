@@ -2,8 +2,8 @@
 
 import dis
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from functools import cache
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
 from inspect import get_annotations
 from itertools import pairwise
 from typing import Any, ClassVar, TypeVar, dataclass_transform, overload
@@ -45,6 +45,13 @@ class Operation(Config):
     takes_batches: ClassVar[bool] = False
     # Whether it can take a collated batch as it stands, so that none need be gathered anew.
     keeps_batch: ClassVar[bool] = False
+    # For `KeepGeometry`: whether some draw may warp, and whether no matrix can undo the op.
+    may_warp: ClassVar[bool] = False
+    loses_geometry: ClassVar[bool] = False
+    # Whether it never looks at instance masks, so that rows with undrawn ones can stay together.
+    leaves_masks: ClassVar[bool] = False
+    # Whether it is a step that prepares for others, which no user wrote and no trace shows.
+    is_bookkeeping: ClassVar[bool] = False
     # Whether it can follow the step that makes tensors.
     _works_on_tensors: ClassVar[bool] = False
 
@@ -61,11 +68,20 @@ class Operation(Config):
             )
 
     def apply(self, image: Any, rng: Rng) -> Any:
-        """Return the result for one image, which is the op's own to write to."""
+        """Return the result for one image, which is the op's own to write to.
+
+        Args:
+            image: A NumPy array.
+            rng: The `Rng` to take every random number from.
+        """
         raise NotImplementedError(f"{self.name} must define apply(self, image, rng)")
 
     def output_spec(self, spec: Spec) -> Spec:
-        """Return the spec of one column's result, or raise `SpecError` with the reason."""
+        """Return the spec of one column's result, or raise `SpecError` with the reason.
+
+        Args:
+            spec: What is known of the column that comes in.
+        """
         return UNKNOWN
 
     @property
@@ -82,6 +98,10 @@ class Operation(Config):
         """Return the output spec for an input spec, or a dict of them, or raise `SpecError`.
 
         Specs go in and come out as values do in a call: `Add().infer(a, b)` takes two.
+
+        Args:
+            spec: A `Spec`, or a dict with one for each column.
+            *more: The specs of an op's other inputs.
         """
         if not isinstance(spec, Spec):
             return dict(self.infer_schema(Schema(spec)).columns)
@@ -101,7 +121,15 @@ class Operation(Config):
     def __call__(
         self, x: Any = None, /, *more: Any, seed: int | None = None, **columns: Any
     ) -> Any:
-        """Run on an image or a dict of columns. The same `seed` gives the same draws."""
+        """Run on one image, or on one sample. An image gives an image, and columns give a dict.
+
+        Args:
+            x: An array, a Pillow image or a dict of columns. For `Decode`, also a file's bytes or a
+                `pathlib.Path`.
+            *more: The other inputs of an op that takes several, as in `T.Add()(a, b)`.
+            seed: The same seed gives the same draws. By default, each call draws anew.
+            **columns: In place of `x`, the columns by name, as in `op(image=image, mask=mask)`.
+        """
         return self.built_op(x, *more, seed=seed, **columns)
 
     @cached_property
@@ -121,6 +149,11 @@ class Operation(Config):
     def inner_ops(self) -> tuple["Operation", ...]:
         """The ops among this op's parameters."""
         return tuple(_ops_in(parameters_of(self)))
+
+    @cached_property
+    def first_steps(self) -> tuple["Operation", ...]:
+        """The steps that a pipeline with this op in it must start with."""
+        return tuple(step for op in self.inner_ops for step in op.first_steps)
 
     @cached_property
     def argument_columns(self) -> tuple[str, ...]:
@@ -154,13 +187,26 @@ class Operation(Config):
     def infer_schema(self, schema: Schema) -> Schema:
         """Return the schema after this op. Errors carry its name."""
         try:
-            return self._infer_columns(schema)
+            after = self._infer_columns(self._entering(schema))
         except SpecError as error:
             name_step(error, self.name)
             raise
+        if self.loses_geometry and not after.geometry_lost_by:
+            return replace(after, geometry_lost_by=self.name)
+        return after
+
+    def _entering(self, schema: Schema) -> Schema:
+        return replace(schema, may_be_warped=True) if self.may_warp else schema
 
     def _infer_columns(self, schema: Schema) -> Schema:
         return schema.update({name: self.infer(schema.columns[name]) for name in schema.subjects()})
+
+    def for_batch(self, rng: Rng) -> "Operation":
+        """Return what runs in place of an op that `takes_batches`, given the batch's draws.
+
+        If that is an op on samples, it fuses with its neighbours.
+        """
+        return self
 
     def split_batch(self, batch: Batch) -> list[Batch] | None:
         """Return the groups in which the op can plan several rows, or None to plan all as one."""
@@ -188,11 +234,12 @@ class Operation(Config):
                 batch.put(name, value.fork())  # it may be the caller's array
             before = spec_of(value)
             layout = self.infer(before).layout
-            result = self.apply(batch.value(name), twin(rng))
+            result = batch.call(self.name, self.apply, batch.value(name), twin(rng))
             if result is None:
                 raise TypeError(f"{self.name} returned None; it must return the result")
             if isinstance(result, np.ndarray):
                 self._refuse_stranding(batch, before, result.shape)
+                batch.note_result(self.name, partial(self._has_moved, before, result.shape))
                 layout = layout or kept_layout(before, result.shape)
                 if layout and result.size and result.dtype.kind in "buif":
                     result = Images.of(result, layout, owned=False)
@@ -213,6 +260,12 @@ class Operation(Config):
                 "such as Crop or your own GeometricOp, or leave them out with map's columns=."
             )
 
+    def _has_moved(self, before: Spec, shape: Shape) -> bool:
+        """Like `_shifts`, for a column that need not be an image."""
+        return (
+            before.dtype != "text" and len(before.shape or ()) > 1 and self._shifts(before, shape)
+        )
+
     def _shifts(self, before: Spec, shape: Shape) -> bool:
         """Say whether a result of this shape is known to have its pixels at other places."""
         # The sides may come elsewhere in the shape, if the op has changed the layout.
@@ -228,7 +281,20 @@ class Operation(Config):
 
 @dataclass_transform(frozen_default=True)
 def register(name: str) -> Callable[[type[Op]], type[Op]]:
-    """Decorate an op's class: make it a frozen dataclass that is saved and loaded as `name`."""
+    """Decorate an op's class: make it a frozen dataclass that is saved and loaded as `name`.
+
+    Args:
+        name: What files call the op. Start it with your project's name, to keep it apart.
+
+    Example:
+        >>> @T.register("myproject.Darken")
+        ... class Darken(T.Operation):
+        ...     divisor: int = 2
+        ...     def apply(self, image, rng):
+        ...         return image // self.divisor
+        >>> serialization.loads(serialization.dumps(Darken(4))).divisor
+        4
+    """
     if not isinstance(name, str) or not name:
         raise ParameterError(f"write @register('myproject.Name'), with a name; got {brief(name)}")
 

@@ -20,7 +20,7 @@ from pixelmill.transforms.engine.columns import finish, spec_of
 from pixelmill.transforms.ops.bases.operation import Operation, is_ours
 from pixelmill.transforms.program.device_images import DeviceImages
 from pixelmill.transforms.program.images import BYTE, Images, is_small
-from pixelmill.transforms.program.instructions import Call
+from pixelmill.transforms.program.instructions import Call, EachValue
 
 # Tables kept by each op. A chain needs one, unless a random op comes before it.
 _KEPT_TABLES = 64
@@ -34,6 +34,7 @@ class ValueOp(Operation):
     On bytes the function is run once on 0..255, and becomes a table that fuses with its neighbours.
     """
 
+    leaves_masks = True
     needs_pixels = False
     _works_on_tensors = True
 
@@ -138,7 +139,8 @@ class ValueOp(Operation):
                 ones = np.ones((1, 1, images.channels), images.dtype)
                 dtype = self._dtypes_after[key] = self._values(ones, twin(rng)).dtype
         curve = partial(self._curve, rng=rng) if self._draws else self._curve
-        images.add(Call(self.name, self._values, rng, (), curve), dtype=dtype)
+        meaning = EachValue() if self._is_ours else None
+        images.add(Call(self.name, self._values, rng, (), curve, meaning), dtype=dtype)
 
     def _require_pointwise(self, ramp: Array) -> None:
         """Refuse an `apply` that no table can stand for, by trying it on part of a ramp."""

@@ -9,7 +9,7 @@ from pixelmill.transforms.core.errors import DataError
 from pixelmill.transforms.core.rng import derive
 from pixelmill.transforms.engine.batch import Batch
 
-# So many bad draws for one place mean that there is next to nothing good to draw.
+# This many bad draws for one place mean that there is next to nothing good to draw.
 _MOST_TRIES = 1000
 
 
@@ -45,6 +45,11 @@ class BadSamples:
         if len(self._distinct) > self._limit or self.failures[slot] >= _MOST_TRIES:
             raise HopelessError
         return self.replaces or of_partner
+
+    def take_over(self, copy: "BadSamples") -> None:
+        """Learn what a copy has noted in another process."""
+        self.failures.update(copy.failures - self.failures)  # callers may hold the counter
+        self.lost, self._errors, self._distinct = copy.lost, copy._errors, copy._distinct
 
     def draw(self, slot: int, place: int) -> int:
         """Return the random bits that choose the next sample to try at `place`."""

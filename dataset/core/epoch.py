@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from pixelmill.dataset.core.bad_samples import BadSamples
 from pixelmill.transforms.codecs.crop_index import CropIndex
@@ -15,6 +15,13 @@ V = TypeVar("V")
 
 # Keeps the draws of replacements apart from those of every stage and branch.
 _RETRIES = -3
+
+
+class Streamed(NamedTuple):
+    """The items of a stream for the rows from `first` on, each with its number in the stream."""
+
+    first: int
+    items: list[tuple[int, Any]]
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,10 @@ class Epoch:
     bad_samples: BadSamples | None = None
     # If not, `combine` joins a sample with itself, which shows whether that one is bad.
     has_partners: bool = True
+    # What has been read of a stream for the item that is being made.
+    streamed: Streamed | None = None
+    # The worker process that makes the item, if one does.
+    process: Any = None
     # The seed of orders, where it is not that of draws.
     _order_seed: int | None = None
     _orders: dict[tuple[int, int], Any] = field(default_factory=dict)
@@ -86,10 +97,21 @@ class Epoch:
         own = {"number": number, "seed": seed, "has_partners": True}
         return self._inner((id(stage),), lambda: {**own, "_order_seed": None, "_orders": orders})
 
-    def restarted(self) -> "Epoch":
-        """Return the same epoch with new threads and locks, for the child of a fork."""
-        workers = Workers(self.workers.count, self.workers.buffers, self.workers.clock)
-        return replace(self, workers=workers, _made={}, _lock=threading.RLock())
+    def on_process(self, process: Any) -> "Epoch":
+        """Return this epoch for the items that one worker process makes."""
+        return replace(self, process=process, _made={})
+
+    @property
+    def settings(self) -> tuple[Any, ...]:
+        """All that decides orders and draws, for `with_settings` in another process."""
+        return self.number, self.seed, self.has_partners, self._order_seed
+
+    def with_settings(self, settings: tuple[Any, ...], streamed: Streamed | None) -> "Epoch":
+        """Return another epoch on this one's threads."""
+        own = dict(zip(("number", "seed", "has_partners", "_order_seed"), settings, strict=True))
+        orders = self._made.setdefault(own["number"], {})
+        epoch = self._inner(settings, lambda: {**own, "_orders": orders})
+        return replace(epoch, streamed=streamed) if streamed else epoch
 
     @property
     def _ordering(self) -> int:

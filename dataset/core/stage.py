@@ -1,7 +1,7 @@
 """The bases of the stages."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from pixelmill.dataset.core.base import Dataset, random_row
 from pixelmill.dataset.core.digest import digest
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request
+from pixelmill.dataset.core.resumed import Resumed
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.config import Config, parameters_of
 from pixelmill.transforms.core.rng import Key
@@ -94,11 +95,31 @@ class Stage(Dataset):
     def shard_ranks(self) -> tuple[int, int]:
         return self.data.shard_ranks
 
-    def spare_row(self, draw: Key) -> Any:
-        return self.data.spare_row(draw)
+    @cached_property
+    def is_stream(self) -> bool:
+        return self.data.is_stream
+
+    @cached_property
+    def resumed(self) -> Resumed | None:
+        return self.data.resumed
+
+    @cached_property
+    def group_size(self) -> int:
+        return self.data.group_size
+
+    @cached_property
+    def lane_count(self) -> int:
+        return max(parent.lane_count for parent in self.parent_datasets)
+
+    def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
+        return self.data.spare_row(draw, row, epoch)
+
+    def parent_requests(self, request: Request) -> Iterable[tuple[Dataset, Request]]:
+        """Return what `fetch_rows` would ask of the parents, without reading anything."""
+        return [(self.data, request)]
 
     def made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
-        """Return the rows of the parents that `row` is made from."""
+        """Like `parent_requests` for one row, and quicker, where a stage passes samples on."""
         return [(parent, row) for parent in self.parent_datasets]
 
     def sample_fingerprint(self) -> str:
@@ -122,7 +143,10 @@ class Reorder(Stage):
     def fetch_rows(self, request: Request, sink: Sink) -> None:
         self.data.fetch_rows(request.for_rows(self._row(request.rows, request.epoch)), sink)
 
-    def spare_row(self, draw: Key) -> Any:
+    def parent_requests(self, request: Request) -> Iterable[tuple[Dataset, Request]]:
+        return [(self.data, request.for_rows(self._row(request.rows, request.epoch)))]
+
+    def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
         return random_row(draw, len(self))
 
     def made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
@@ -133,15 +157,21 @@ def fetch_together(
     requests: Sequence[tuple[Dataset, Request]], sink: Callable[[list[Batch]], None]
 ) -> None:
     """Ask several datasets for the same slots, and hand on batches of theirs that line up."""
-
-    def go_on(earlier: list[Batch], last: Batch) -> None:
-        batches = [b if b.count == last.count else b.take(b.rows_of(last)) for b in earlier]
-        batches.append(last)
-        if len(batches) == len(requests):
-            sink(batches)
-            return
-        data, request = requests[len(batches)]
-        data.fetch_rows(request.part_for(last), partial(go_on, batches))
-
     data, request = requests[0]
-    data.fetch_rows(request, partial(go_on, []))
+    data.fetch_rows(request, partial(_fetch_next, requests, sink, []))
+
+
+# Not a closure: one that calls itself is a cycle, which would keep the batch's memory in use.
+def _fetch_next(
+    requests: Sequence[tuple[Dataset, Request]],
+    sink: Callable[[list[Batch]], None],
+    earlier: list[Batch],
+    last: Batch,
+) -> None:
+    batches = [b if b.count == last.count else b.take(b.rows_of(last)) for b in earlier]
+    batches.append(last)
+    if len(batches) == len(requests):
+        sink(batches)
+        return
+    data, request = requests[len(batches)]
+    data.fetch_rows(request.part_for(last), partial(_fetch_next, requests, sink, batches))

@@ -1,6 +1,6 @@
 """Data that is already in memory."""
 
-import sys
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any, NoReturn
 
@@ -12,6 +12,7 @@ from pixelmill.dataset.core.request import Request
 from pixelmill.transforms.codecs.files import ENCODED_TYPES, Files
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import FormatError
+from pixelmill.transforms.core.extras import is_instance
 from pixelmill.transforms.core.roles import USUAL_ROLES
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import ENCODED, UNKNOWN, Spec
@@ -27,6 +28,14 @@ class Arrays(Dataset):
     """Columns given as arrays or lists of one length, as in `Arrays(image=images, label=labels)`.
 
     Arrays are not copied, and never written to. A torch tensor of images has its channels first.
+
+    Args:
+        **columns: Each column's values, with one entry for each sample.
+
+    Example:
+        >>> data = ds.Arrays(image=np.zeros((10, 32, 32, 3), np.uint8), label=np.arange(10))
+        >>> len(data), data[0]["image"].shape
+        (10, (32, 32, 3))
     """
 
     _columns: dict[str, Any]
@@ -89,6 +98,11 @@ class Arrays(Dataset):
             batch.images("image", "CHW")
         sink(batch)
 
+    def state_for_processes(self) -> dict[str, Any]:
+        stored = {name: _packed(column) for name, column in self._stored.items()}
+        known = {"sample_schema": self.sample_schema, "rows_per_fetch": self.rows_per_fetch}
+        return {**vars(self), **known, "_columns": stored, "_stored": stored}
+
     def sample_fingerprint(self) -> str:
         # Labels and ids are cheap to take whole; of the rest, the base looks at a few rows.
         arrays = (c for c in self._columns.values() if isinstance(c, np.ndarray))
@@ -102,10 +116,28 @@ class Arrays(Dataset):
         )
 
 
+class _PackedBytes:
+    """A list of bytes in two arrays, which processes can share."""
+
+    def __init__(self, items: Sequence[bytes]) -> None:
+        self._data = np.frombuffer(b"".join(items), np.uint8)
+        self._ends = np.cumsum([0, *map(len, items)])
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1
+
+    def __getitem__(self, row: int) -> bytes:
+        return self._data[self._ends[row] : self._ends[row + 1]].tobytes()
+
+
+def _packed(column: Any) -> Any:
+    is_listed = type(column) is list or (type(column) is np.ndarray and column.dtype.hasobject)
+    return _PackedBytes(column) if is_listed and set(map(type, column)) == {bytes} else column
+
+
 def has_channels_first(value: Any, leading: int = 0) -> bool:
     """Say whether `value` is a torch tensor that holds CHW images, after `leading` axes."""
-    is_tensor = isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
-    if not is_tensor or value.ndim < 3 + leading or not value.numel():
+    if not is_instance(value, "torch", "Tensor") or value.ndim < 3 + leading or not value.numel():
         return False
     # Only a shape such as (224, 224, 3) shows a tensor to have its channels last.
     return not value.shape[-1] <= 4 < value.shape[-3]

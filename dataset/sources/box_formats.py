@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pixelmill.transforms.backends.annotations.coordinates import Converted, convert
+from pixelmill.transforms.core.roles import CORNERS, BoxFormat
 from pixelmill.transforms.core.spec import Array
 
 Box = tuple[float, float, float, float]
@@ -29,7 +31,7 @@ class Witnesses(NamedTuple):
 
 
 def to_corners(values: Sequence[float], order: BoxOrder) -> Box:
-    """Return four numbers, or four arrays of them, as x0, y0, x1 and y1."""
+    """Return one record's box as x0, y0, x1 and y1. `convert` would make an array for each."""
     x, y, third, fourth = values
     if order == "xywh":
         return x, y, x + third, y + fourth
@@ -77,8 +79,8 @@ def doubt_about(boxes: Array, sides: Array, witnesses: Witnesses) -> str:
 
 
 def _read_as(boxes: Array, order: BoxOrder) -> Array:
-    written = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-    return np.stack(to_corners(list(written.T), order), 1)
+    written = convert(boxes, Converted(CORNERS, BoxFormat("xywh"), None))
+    return convert(written, Converted(BoxFormat(order), CORNERS, None))
 
 
 def _inside(boxes: Array, sides: Array) -> Array:

@@ -1,17 +1,16 @@
 """COCO's JSON annotations."""
 
-import os
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, replace
 from typing import Literal
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import step
 from pixelmill.dataset.sources.box_formats import BoxOrder
-from pixelmill.dataset.sources.coco_index import CROWD_ROLES, CocoIndex, CocoOptions
-from pixelmill.dataset.sources.instances import FLAGS, instance_columns
+from pixelmill.dataset.sources.coco_index import CocoIndex, CocoOptions
+from pixelmill.dataset.sources.instances import FLAGS, Masks, instance_schema
 from pixelmill.dataset.sources.shapes import MAX_MASK_PIXELS
-from pixelmill.dataset.sources.source import Source, expand
+from pixelmill.dataset.sources.source import Source
 from pixelmill.transforms.core.params import Late, NonNegative, PathText, PositiveInt
-from pixelmill.transforms.core.roles import USUAL_ROLES
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Spec
 
@@ -21,18 +20,28 @@ class Coco(Source[CocoIndex]):
     """The images under `root` that a COCO file of `annotations` lists.
 
     Samples have `image`, `boxes`, `labels`, `image_id`, `index` and `path`, and also `masks` and
-    `keypoints` if the file has any; True or False for either overrides that. `masks=False` makes
-    detection much faster, and polygons need the `coco` extra. `labels` are the file's category
-    ids, or their ranks from 0 with `contiguous`. `crowds` keeps crowds, and adds `iscrowd`.
-    A flip exchanges the keypoints that the file names as left and right.
+    `keypoints` if the file has any.
 
-    A `bbox` is x, y, width and height in pixels. For files that break that rule, `box_format`
-    gives another order, and `normalized` says that all coordinates are shares of the sides.
+    Args:
+        root: The folder of the images.
+        annotations: The JSON file.
+        contiguous: Makes `labels` count from 0. Otherwise they are the file's category ids.
+        crowds: Keeps crowds, and adds `iscrowd`.
+        masks: True or False overrides whether there are `masks`; False makes detection much
+            faster. "polygons" gives `polygons` in their place, for `T.DrawMasks()` to draw at the
+            end. Otherwise a file with polygons needs the `coco` extra.
+        keypoints: True or False overrides whether there are `keypoints`. A flip exchanges those
+            that the file names as left and right.
+        frame: "stored" if the annotations were made on photos before their EXIF rotation. "auto"
+            takes them to be so where the declared size fits only the stored image.
+        overshoot: The share of the image's side by which a box may stick out and be clipped.
+            A sample with more is malformed.
+        max_mask_pixels: The most pixels that one sample's masks may have together.
+        box_format: The order of a `bbox`, for files that do not keep to x, y, width and height.
+        normalized: Says that all coordinates are shares of the image's sides, and not pixels.
 
-    Annotations are turned with a photo's EXIF orientation where the declared size fits only the
-    stored image, or always with `frame="stored"`. Boxes are clipped to the image; one that sticks
-    out by more than `overshoot` of its side is malformed. A sample's masks may together have
-    `max_mask_pixels` pixels.
+    Example:
+        data = ds.Coco("val2017", "instances_val2017.json", contiguous=True, masks="polygons")
     """
 
     root: PathText
@@ -40,7 +49,7 @@ class Coco(Source[CocoIndex]):
     _: KW_ONLY
     contiguous: bool = False
     crowds: bool = False
-    masks: bool | None = None
+    masks: Masks = None
     keypoints: bool | None = None
     frame: Literal["auto", "stored"] = "auto"
     overshoot: NonNegative = 0.25
@@ -62,25 +71,22 @@ class Coco(Source[CocoIndex]):
     @property
     def spec(self) -> dict[str, Spec]:
         """What is known of each column of one sample. The file says which there are."""
-        if None not in (self.masks, self.keypoints) or not os.path.isfile(expand(self.annotations)):
+        if None not in (self.masks, self.keypoints) or not storage.is_file(
+            storage.locate(self.annotations)
+        ):
             return super().spec
-        return self._columns(self._index.masks, "keypoints" in self._index.extras)
+        return dict(self._schema(self._index.masks, "keypoints" in self._index.extras).columns)
 
     @property
     def sample_schema(self) -> Schema:
-        columns = self._columns(bool(self.masks), bool(self.keypoints))
-        roles = CROWD_ROLES if self.crowds else USUAL_ROLES
-        return Schema(columns, roles, partial=None in (self.masks, self.keypoints))
+        schema = self._schema(self.masks, bool(self.keypoints))
+        return replace(schema, partial=None in (self.masks, self.keypoints))
 
-    def _columns(self, masks: bool, keypoints: bool) -> dict[str, Spec]:
-        optional = {
-            "masks": masks and Spec((None, None, None), "uint8"),
-            "keypoints": keypoints and Spec((None, None, 3), "float32"),
-            "iscrowd": self.crowds and FLAGS,
-        }
-        asked = {name: spec for name, spec in optional.items() if isinstance(spec, Spec)}
-        return instance_columns(**asked, image_id=Spec((), None))
+    def _schema(self, masks: Masks, keypoints: bool) -> Schema:
+        flags = {"iscrowd": FLAGS} if self.crowds else {}
+        schema = instance_schema(masks, keypoints, False, **flags, image_id=Spec((), None))
+        return replace(schema, roles=schema.roles.declare(dict.fromkeys(flags, "instance")))
 
     def _scan(self) -> CocoIndex:
         options = CocoOptions(*(getattr(self, name) for name in CocoOptions._fields))
-        return CocoIndex(expand(self.root), expand(self.annotations), options)
+        return CocoIndex(storage.locate(self.root), storage.locate(self.annotations), options)

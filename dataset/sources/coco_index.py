@@ -3,7 +3,7 @@
 import json
 from array import array
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -13,19 +13,19 @@ from pixelmill.dataset.sources.classes import to_name
 from pixelmill.dataset.sources.coco_images import ImageLocator
 from pixelmill.dataset.sources.coco_keypoints import gather_keypoints
 from pixelmill.dataset.sources.coco_records import Record
-from pixelmill.dataset.sources.instances import Instances
+from pixelmill.dataset.sources.flaws import NO_IMAGE, NO_LABELS
+from pixelmill.dataset.sources.index import Unit
+from pixelmill.dataset.sources.instances import Instances, Masks
 from pixelmill.dataset.sources.json_stream import JsonStream
 from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.dataset.sources.paths import Fence
 from pixelmill.dataset.sources.photo import Size
-from pixelmill.dataset.sources.shapes import coco_mask, empty_masks
-from pixelmill.dataset.sources.source import Unit
-from pixelmill.dataset.sources.tally import NO_IMAGE, NO_LABELS
-from pixelmill.dataset.sources.text import MalformedError, open_text, to_flag, to_whole
+from pixelmill.dataset.sources.rings import FARTHEST, PolygonList
+from pixelmill.dataset.sources.shapes import coco_mask, coco_rings, empty_masks
+from pixelmill.dataset.sources.text import MalformedError, open_text, quoted, to_flag, to_whole
 from pixelmill.transforms.core.errors import DataError, brief, warn
-from pixelmill.transforms.core.roles import USUAL_ROLES
+from pixelmill.transforms.core.polygons import Polygons
 from pixelmill.transforms.core.spec import Array
-
-CROWD_ROLES = USUAL_ROLES.declare({"iscrowd": "instance"})
 
 _REPEATED = "repeated annotations"
 _CROWDS = "crowds left out (crowds=True keeps them)"
@@ -42,7 +42,7 @@ class CocoOptions(NamedTuple):
 
     contiguous: bool
     crowds: bool
-    masks: bool | None
+    masks: Masks
     keypoints: bool | None
     frame: str
     overshoot: float
@@ -66,6 +66,7 @@ class _Pending:
         self.id_hashes, self.content_hashes = array("q"), array("q")
         self.points: dict[int, array[float]] = {}
         self.point_names: dict[int, list[str]] = {}  # by category
+        self.polygons = PolygonList()
         self.witnesses: list[tuple[float, ...]] = []
 
 
@@ -76,15 +77,16 @@ class CocoIndex(Instances):
     cure_for_shares = " If they are shares, pass normalized=True."
 
     def __init__(self, root: str, file: str, options: CocoOptions) -> None:
-        super().__init__(root, options.frame == "stored")
+        super().__init__(root, Fence(file, root), options.frame == "stored")
         self.file, self.options = file, options
         self.categories: dict[int, str] = {}
         self.image_ids: Any = []
-        self.masks = bool(options.masks)
-        # An instance's id or, if it has a mask, its whole record, to be parsed when it is read.
+        self.masks = options.masks or False
+        # An instance's id or, if it has a mask still to be drawn or traced, its whole record.
         self.records = PackedText()
         self._pending = _Pending(ImageLocator(root, file))
         self._read()
+        self.measure()
         self._match()
         del self._pending
 
@@ -116,9 +118,9 @@ class CocoIndex(Instances):
         if (earlier := pending.rows.setdefault(key, row)) != row:
             if self.names[earlier] != name:
                 raise MalformedError(
-                    f"{brief(self.names[earlier])} and {brief(name)} have the same id, {brief(key)}"
-                    ", so their annotations cannot be told apart. To join several files, open each "
-                    "and use concat()."
+                    f"{quoted(self.names[earlier])} and {quoted(name)} have the same id, "
+                    f"{brief(key)}, so their annotations cannot be told apart. To join several "
+                    "files, open each and use concat()."
                 )
             self.note("repeated image records", name)
             return
@@ -131,7 +133,7 @@ class CocoIndex(Instances):
             self.note("images found in another place than listed", listed)
         first, other = pending.files.setdefault(name, (row, listed))
         if other != listed and (guessed := pending.moved & {first, row}):
-            cause = f"{brief(other)} and {brief(listed)} would both be this file"
+            cause = f"{quoted(other)} and {quoted(listed)} would both be this file"
             for doubtful in guessed:
                 self.fault(doubtful, self.file, f"{cause}. Put each in its folder under the root.")
         elif first != row:
@@ -151,6 +153,7 @@ class CocoIndex(Instances):
         image = records.to_id(record.get("image_id"), "image_id")
         slot = pending.slots.setdefault(image, len(pending.slots))
         label, box, crowd, drawn, points = 0, (0.0, 0.0, 0.0, 0.0), False, False, b""
+        rings: list[array[float]] = []
         try:
             label, crowd = records.to_label(record), to_flag(record.get("iscrowd"), "iscrowd")
             box, flaw = records.box_of(record, options.box_format)
@@ -161,6 +164,8 @@ class CocoIndex(Instances):
             if options.masks is not False:
                 shape, dropped = records.segmentation(record)
                 drawn, self.masks = bool(shape), self.masks or bool(shape)
+                if options.masks == "polygons" and isinstance(shape, list):
+                    rings = records.to_rings(shape)
                 if dropped:
                     pending.flaws["polygons of under three points dropped"].extend(
                         [number] * dropped
@@ -176,7 +181,10 @@ class CocoIndex(Instances):
         pending.content_hashes.append(hash((slot, label, box, crowd, drawn, points)))
         own = record.get("id")
         pending.id_hashes.append(hash((number,) if own is None else str(own)))
-        self.records.append(text if drawn else f"id {own if type(own) is int else brief(own)}")
+        name = f"id {own if type(own) is int else brief(own)}"
+        self.records.append(text if drawn and not rings else name)
+        if options.masks == "polygons":
+            pending.polygons.append(rings)
 
     def _place(self, number: int) -> str:
         text = self.records[number]
@@ -191,7 +199,9 @@ class CocoIndex(Instances):
         self._label()
         crowds = np.asarray(pending.crowds, bool)
         if options.crowds:
-            self.extras["iscrowd"], self.roles = crowds, self.roles.declare(CROWD_ROLES.of)
+            self.add_column("iscrowd", crowds, "instance")
+        if options.masks == "polygons":
+            self._add_polygons()
         for number, cause in pending.broken.items():
             if keep[number]:
                 self.fault(self.owners[number], self._place(number), cause)
@@ -229,6 +239,14 @@ class CocoIndex(Instances):
         self.roles = self.roles.vary(mirror_order=found.mirror_order)
         pending.broken |= found.broken
         pending.flaws["objects with more or fewer keypoints than names"].extend(found.misnamed)
+
+    def _add_polygons(self) -> None:
+        # Not among the extras, which would pick each sample's a second time.
+        self._outlines = polygons = self._pending.polygons.packed()
+        self.roles = self.roles.declare({"polygons": "polygons"})
+        cause = "a polygon's point is not a number, or lies far outside the image"
+        for number in np.flatnonzero(~(abs(polygons.bounds()) < FARTHEST).all(1)).tolist():
+            self._pending.broken.setdefault(number, cause)
 
     def _label(self) -> None:
         labels, contiguous = np.asarray(self.labels), self.options.contiguous
@@ -273,6 +291,8 @@ class CocoIndex(Instances):
     def drawn(self, row: int, numbers: Array, size: Size) -> dict[str, Any]:
         if not self.masks:
             return {}
+        if self.masks == "polygons":
+            return {"polygons": self._polygons(numbers, size)}
         masks = empty_masks(len(numbers), size, self.options.max_mask_pixels)
         for mask, number in zip(masks, numbers.tolist(), strict=True):
             if (text := self.records[number])[0] == "{":
@@ -283,11 +303,26 @@ class CocoIndex(Instances):
                     raise DataError(f"{self._place(number)}: {error}") from None
         return {"masks": masks}
 
+    def _polygons(self, numbers: Array, size: Size) -> Polygons:
+        """Return the outlines of some instances, in pixels. Run lengths are traced only now."""
+        polygons: Polygons = self._outlines[numbers]
+        if self.options.normalized:
+            polygons = polygons.with_points(polygons.points * size[::-1])
+        parts, done = list[Any](), 0
+        for at in (polygons.ring_counts == 0).nonzero()[0].tolist():
+            if (text := self.records[numbers[at]])[0] == "{":
+                try:
+                    parts += polygons[done:at], coco_rings(json.loads(text)["segmentation"], size)
+                except (MalformedError, RecursionError) as error:
+                    raise DataError(f"{self._place(numbers[at])}: {error}") from None
+                done = at + 1
+        return cast(Polygons, np.concatenate([*parts, polygons[done:]])) if parts else polygons
+
     def at_hand(self, row: int) -> dict[str, Any]:
         return {**super().at_hand(row), "image_id": self.image_ids[row]}
 
     def columns(self, row: int, path: str) -> dict[str, Any]:
-        return {**self.annotated(row, path)[0], "image_id": self.image_ids[row]}
+        return {**self.annotated(row)[0], "image_id": self.image_ids[row]}
 
 
 def _seen_before(hashes: "array[int]") -> Array:

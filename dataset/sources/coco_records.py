@@ -59,6 +59,14 @@ def segmentation(record: Record) -> tuple[Any, int]:
     return kept, dropped
 
 
+def to_rings(polygons: list[Any]) -> "list[array[float]]":
+    """Return the numbers in the polygons that `segmentation` gave."""
+    try:
+        return [array("f", map(float, polygon)) for polygon in polygons]
+    except (TypeError, ValueError, OverflowError) as error:
+        raise MalformedError(f"a polygon's point is not a number: {error}") from None
+
+
 def keypoints(record: Record) -> "array[float]":
     """Return x, y and visibility of each keypoint, in one row."""
     given = record.get("keypoints") or []

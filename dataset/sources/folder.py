@@ -5,15 +5,15 @@ from array import array
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import step
 from pixelmill.dataset.sources.classes import Classes, ClassNames, lookalikes, number_classes
-from pixelmill.dataset.sources.folder_layout import masks_among, other_layout
+from pixelmill.dataset.sources.flaws import count_unlisted, note_all
+from pixelmill.dataset.sources.folder_layout import masks_among, other_layout, unread_metadata
+from pixelmill.dataset.sources.index import Index
 from pixelmill.dataset.sources.listing import Lister
-from pixelmill.dataset.sources.paths import exists
-from pixelmill.dataset.sources.source import NUMBER, Index, Source, expand, file_columns
-from pixelmill.dataset.sources.tally import count_unlisted, note_all
+from pixelmill.dataset.sources.source import NUMBER, Source, file_columns
 from pixelmill.dataset.sources.text import composed
-from pixelmill.transforms.codecs.files import Files
 from pixelmill.transforms.core.errors import ParameterError, brief, suggest, warn
 from pixelmill.transforms.core.params import PathText, Some
 from pixelmill.transforms.core.schema import Schema
@@ -29,7 +29,7 @@ class _Listing(Index):
     def columns_of(self, rows: list[int]) -> dict[str, Any]:
         paths = [self._prefix + name for name in self.names.take(rows)]
         labels = {"label": [self.labels[row] for row in rows]} if self.labels else {}
-        return {"image": Files(paths), **labels, "index": rows, "path": paths}
+        return {"image": storage.files(paths), **labels, "index": rows, "path": paths}
 
     def identity(self) -> Sequence[Any]:
         return (self.labels,)
@@ -40,9 +40,20 @@ class ImageFolder(Source[_Listing]):
     """The images in class folders under `root`, or in one flat folder, which gives no labels.
 
     Samples have `image` (the file's bytes), `label`, `index` and `path`. Classes are numbered in
-    the order of their names as text, so "10" comes before "2". `classes` sets another order, as a
-    list or a mapping to numbers, and leaves out the folders that it does not name. `extensions`
-    replaces the usual endings of image files. The folder is read on first use.
+    the order of their names as text, so "10" comes before "2". The folder is read on first use.
+
+    Args:
+        root: A folder, a folder in a zip archive, or a URL.
+        classes: Another order of the classes, as a list of names or a dict from name to number.
+            Folders that it does not name are left out.
+        extensions: The endings of the files to read, in place of the usual ones.
+
+    Example:
+        >>> data = ds.ImageFolder("photos")
+        >>> len(data), list(data.classes)
+        (12, ['bird', 'cat', 'dog'])
+        >>> data.map(T.Decode())[0]["image"].shape
+        (60, 80, 3)
     """
 
     root: PathText
@@ -57,7 +68,7 @@ class ImageFolder(Source[_Listing]):
     @property
     def spec(self) -> dict[str, Spec]:
         """What is known of each column of one sample. A flat folder has no `label`."""
-        flat = exists(expand(self.root)) and not self._index.labels
+        flat = storage.exists(storage.locate(self.root)) and not self._index.labels
         return file_columns() if flat else super().spec
 
     @property
@@ -65,7 +76,7 @@ class ImageFolder(Source[_Listing]):
         return Schema(file_columns(label=NUMBER))
 
     def _scan(self) -> _Listing:
-        root = expand(self.root)
+        root = storage.locate(self.root)
         lister = Lister(self.name, self.extensions)
         index = _Listing(root, lister.ignored)
         loose, folders = lister.entries(root)
@@ -75,16 +86,18 @@ class ImageFolder(Source[_Listing]):
                 index.ignored.append(os.path.join(root, name))
                 index.note("folders left out by classes=", index.ignored[-1])
                 continue
-            for path in lister.walk(os.path.join(root, name), (os.path.realpath(root),)):
+            for path in lister.walk(os.path.join(root, name), (storage.real(root),)):
                 index.add(index.relative(path))
                 index.labels.append(label)
         if flat := not index.names and bool(loose) and not self._given_classes:
             index.names.extend(loose)
         count_unlisted(index, lister)
-        if flat:
-            return index
         if not index.names:
             raise lister.nothing_in(root, "; set extensions= for others")
+        if metadata := unread_metadata(lister):
+            warn(f"ImageFolder: {metadata}")
+        if flat:
+            return index
         index.numbers = numbers
         loose = [os.path.join(root, name) for name in loose]
         index.ignored += loose

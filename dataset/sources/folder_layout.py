@@ -5,10 +5,9 @@ import re
 from collections.abc import Collection, Iterable
 
 from pixelmill.dataset.sources.listing import Lister
-from pixelmill.dataset.sources.splits import SPLITS
+from pixelmill.dataset.sources.splits import SPLITS, split_within, without_splits
 from pixelmill.transforms.core.errors import brief
 
-_SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation|set)?(?![a-z])", re.IGNORECASE)
 _IMAGES = re.compile(r"(jpeg|png|rgb|original|raw)?(images?|imgs?)(dir|tr)?|leftimgbit")
 _MASKS = re.compile(
     r"(ped|seg|gt|label)?(masks?|labels?|annotations?|anns?|annots?|segmentations?|trimaps?)"
@@ -20,6 +19,7 @@ _BY_ENDING = {
     (".json",): "If its JSON file is COCO's, open it with ds.Coco.",
     (".csv", ".tsv", ".jsonl"): "Open its table with ds.Table.",
 }
+_METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")
 _PAIRS = "For images and their masks, use ds.MaskFolder."
 
 
@@ -50,6 +50,17 @@ def other_layout(root: str, classes: Collection[str], lister: Lister) -> str:
     return ""
 
 
+def unread_metadata(lister: Lister) -> str:
+    """Say so if `lister` has passed over a file by which Hugging Face labels a folder's images."""
+    for path in lister.ignored:
+        if os.path.basename(path) in _METADATA:
+            return (
+                f"{path!r} is not read, and any labels come from the folders' names. For its "
+                "labels and captions, open the folder with ds.HuggingFace."
+            )
+    return ""
+
+
 def masks_among(names: Collection[str]) -> str:
     """Say so if many images are the masks of others, as a_mask.png is of a.png."""
     stems = {os.path.splitext(name)[0] for name in names}
@@ -66,7 +77,7 @@ def _are_splits(names: Collection[str]) -> bool:
     """A class may be called train, but hardly one beside val or test."""
     exact = [name for name in names if name.lower() in SPLITS]
     others = [name for name in names if not _MASKS.fullmatch(_letters(name))]
-    kinds = {found[1].lower() if (found := _SPLIT.search(name)) else "" for name in others}
+    kinds = set(map(split_within, others))
     if "" not in kinds and kinds and (len(kinds) > 1 or len(others) < len(names)):
         return True
     return len(exact) > 1 or len(exact) == len(names)
@@ -77,7 +88,7 @@ def _letters(name: str) -> str:
 
 
 def _named(pattern: re.Pattern[str], names: Iterable[str]) -> list[str]:
-    return [name for name in names if pattern.fullmatch(_letters(_SPLIT.sub("", name)))]
+    return [name for name in names if pattern.fullmatch(_letters(without_splits(name)))]
 
 
 def _source_for(lister: Lister) -> str:

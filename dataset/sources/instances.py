@@ -2,16 +2,29 @@
 
 from array import array
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from pixelmill.dataset.sources.box_formats import Box
+from pixelmill.dataset.sources.index import Unit
+from pixelmill.dataset.sources.many_files import map_files
+from pixelmill.dataset.sources.named_images import NamedImages
+from pixelmill.dataset.sources.paths import Fence
 from pixelmill.dataset.sources.photo import Frame, Size, frame_of, look_at, turn_points
-from pixelmill.dataset.sources.source import Index, Unit, file_columns
+from pixelmill.dataset.sources.source import file_columns
 from pixelmill.dataset.sources.text import MalformedError
+from pixelmill.transforms import kernels
+from pixelmill.transforms.backends.annotations import outlines, rotated
 from pixelmill.transforms.codecs.pixels import upright
 from pixelmill.transforms.core.errors import DataError, warn
+from pixelmill.transforms.core.polygons import POLYGONS
+from pixelmill.transforms.core.roles import USUAL_ROLES
+from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Array, Spec
+
+# Whether a source gives `masks`, or `polygons` in their place. None leaves it to the files.
+Masks = bool | Literal["polygons"] | None
 
 FLAGS = Spec((None,), "bool")
 _MOST_BLANKS = 50_000_000
@@ -23,19 +36,38 @@ def instance_columns(**others: Spec) -> dict[str, Spec]:
     return file_columns(boxes=Spec((None, 4), "float32"), labels=Spec((None,), "int64"), **others)
 
 
-class Instances(Index):
+def instance_schema(masks: Masks, keypoints: bool, rotated: bool, **others: Spec) -> Schema:
+    """Return the specs and roles of a source with boxes, and with the outlines asked for."""
+    optional = {
+        "masks": masks is True and Spec((None, None, None), "uint8"),
+        "polygons": masks == "polygons" and POLYGONS,
+        "rotated_boxes": rotated and Spec((None, 5), "float32"),
+        "keypoints": keypoints and Spec((None, None, 3), "float32"),
+    }
+    asked = {name: spec for name, spec in optional.items() if isinstance(spec, Spec)}
+    roles = USUAL_ROLES.declare({name: name for name in asked if name not in USUAL_ROLES.of})
+    return Schema(instance_columns(**asked, **others), roles)
+
+
+class Instances(NamedImages):
     """Instances are added in any order, and numbered as they come; `pack` then sorts them."""
 
     # What to do about boxes that are shares of the image's sides.
     cure_for_shares = ""
 
-    def __init__(self, root: str, stored: bool = False) -> None:
-        super().__init__(root)
+    def __init__(self, root: str, fence: Fence, stored: bool = False) -> None:
+        super().__init__(root, fence)
+        self._undeclared: list[int] = []
         self.stored = stored
         self.sizes = array("q")  # the height and width that each image was annotated at
         self.owners, self.labels, self.corners = array("q"), array("q"), array("d")
-        # Further columns, each with an entry for every instance.
-        self.extras: dict[str, Array] = {}
+        # Further columns, each with an entry for every instance. Rotated boxes are kept as corners.
+        self.extras: dict[str, Any] = {}
+
+    def add_column(self, name: str, values: Any, role: str = "") -> None:
+        """Add a column with an entry for every instance. By default its name is its role."""
+        self.extras[name] = values
+        self.roles = self.roles.declare({name: role or name})
 
     def add_instance(self, owner: int, label: int, box: Sequence[float]) -> None:
         """Add an object, with its x0, y0, x1 and y1."""
@@ -44,15 +76,28 @@ class Instances(Index):
         self.corners.extend(box)
 
     def declare(self, row: int, height: int, width: int) -> None:
-        """Note the size of the next image. Where the annotations give none, its header does."""
+        """Note the size of the next image. Where the annotations give none, `measure` finds it."""
         if min(height, width) <= 0 and row not in self.faults:
             self.note("image sizes read from the image", self.names[row])
-            try:
-                frame = frame_of(self.path(row))[1]
-                height, width = frame.stored if self.stored else frame.upright
-            except DataError as error:
-                self.fault(row, "its size is not declared", error.cause)
+            self._undeclared.append(row)
         self.sizes.extend((max(height, 1), max(width, 1)))
+
+    def measure(self) -> None:
+        """Take the sizes that were not declared from the images' headers."""
+        rows, self._undeclared = self._undeclared, []
+        for row, size in zip(rows, map_files(self._size, rows, "Reading sizes"), strict=True):
+            if isinstance(size, str):
+                self.fault(row, "its size is not declared", size)
+            else:
+                self.sizes[2 * row], self.sizes[2 * row + 1] = size
+
+    def _size(self, row: int) -> Size | str:
+        """Return an image's size, or the reason why it has none."""
+        try:
+            frame = frame_of(self.image(row))[1]
+        except DataError as error:
+            return error.cause
+        return frame.stored if self.stored else frame.upright
 
     def pack(self, overshoot: float, place: Callable[[int], str], keep: Any = True) -> None:
         """Clip the boxes, drop empty ones, and note the absurd, each at its `place`."""
@@ -127,10 +172,10 @@ class Instances(Index):
     def at_hand(self, row: int) -> dict[str, Any]:
         return {"labels": self.instances(row)[1]["labels"]}
 
-    def annotated(self, row: int, path: str) -> tuple[dict[str, Any], Frame | DataError]:
+    def annotated(self, row: int) -> tuple[dict[str, Any], Frame | DataError]:
         """Return a sample's columns, upright, and its image's frame."""
         size = self.sizes[2 * row], self.sizes[2 * row + 1]
-        file, frame = look_at(path)
+        file, frame = look_at(self.image(row))
         # An unreadable image is for `Decode` to report: the annotations may be all that is wanted.
         known = frame if isinstance(frame, Frame) else Frame(size, 1)
         turn = known.turn_for(size, "the size declared in its annotations", self.stored)
@@ -138,7 +183,7 @@ class Instances(Index):
         columns.update(self.drawn(row, numbers, size))
         if turn > 1:
             _turn(columns, known)
-        columns["boxes"] = columns["boxes"].astype(np.float32)
+        finish_outlines(columns, known.upright)
         return {"image": file, **columns}, frame
 
     def drawn(self, row: int, numbers: Array, size: Size) -> dict[str, Any]:
@@ -155,9 +200,31 @@ def _turn(columns: dict[str, Any], frame: Frame) -> None:
     if (points := columns.get("keypoints")) is not None:
         labelled = points[..., 2] > 0
         points[labelled, :2] = turn_points(points[labelled, :2], frame)
+    if (polygons := columns.get("polygons")) is not None:
+        columns["polygons"] = polygons.with_points(turn_points(polygons.points, frame))
+    if "rotated_boxes" in columns:
+        columns["rotated_boxes"] = turn_points(columns["rotated_boxes"], frame)
+    if "mask" in columns:
+        columns["mask"] = np.ascontiguousarray(upright(columns["mask"], frame.orientation))
     if (masks := columns.get("masks")) is not None:
         turned = upright(np.moveaxis(masks, 0, -1), frame.orientation)
         columns["masks"] = np.ascontiguousarray(np.moveaxis(turned, -1, 0))
+
+
+def finish_outlines(columns: dict[str, Any], size: Size) -> None:
+    """Give boxes their last form, and clip polygons as boxes are, so that none covers padding."""
+    columns["boxes"] = columns["boxes"].astype(np.float32)
+    if "rotated_boxes" in columns:
+        columns["rotated_boxes"] = rotated.from_corners(columns["rotated_boxes"]).astype(np.float32)
+    polygons = columns.get("polygons")
+    if polygons and kernels.polygons.count_outside(polygons.points, *map(float, size)):
+        columns["polygons"] = outlines.clipped(polygons, size, np.zeros(len(polygons), np.int64))
+
+
+def corners_of(box: Box | Array) -> Array:
+    """Return the (4, 2) corners of an upright box, clockwise from the top left."""
+    x0, y0, x1, y1 = box
+    return np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
 
 
 def stack_keypoints(found: dict[int, "array[float]"], count: int, points: int) -> Array:

@@ -25,7 +25,7 @@ _OTHER_WORD = _WORDS | {right: left for left, right in _WORDS.items()}
 _STEM = re.compile("|".join(_OTHER_STEM))
 _CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _WORD = re.compile(r"\d+|[^\W\d_]+")
-# So many points of one name, as "face_0" to "face_67", do not all lie on the middle line.
+# This many points of one name, as "face_0" to "face_67", do not all lie on the middle line.
 _LONGEST_MIDLINE = 8
 _LONGEST_NAME = 100
 

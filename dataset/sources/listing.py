@@ -1,10 +1,12 @@
 """Finds files in folders."""
 
+import errno
 import os
-import re
 from collections.abc import Iterator, Sequence
 
-from pixelmill.dataset.sources.paths import is_file, is_folder, tails
+from pixelmill.dataset import storage
+from pixelmill.dataset.sources.namesakes import folder_to_expect, in_other_split
+from pixelmill.dataset.sources.paths import Fence, absolute, can_list, tails, top_of
 from pixelmill.dataset.sources.text import MalformedError, composed, to_path
 from pixelmill.transforms.core.errors import DataError, ParameterError, raise_if_machine_fault
 
@@ -12,11 +14,12 @@ IMAGE_EXTENSIONS = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".gif"),
     *(".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"),
 )
+# These need an extra, and so are listed only on request.
+HEIC_EXTENSIONS = (".heic", ".heif", ".hif")
 
 # What archivers, file servers and desktops leave among people's files, besides hidden ones.
 _JUNK = ("__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information")
 _DEEPEST = 100
-_SPLIT = re.compile(r"(train|val|test)(?:ing|id|idation)?(?:\d*|[-_]?(?:images|set|data))", re.I)
 
 
 class Lister:
@@ -36,11 +39,14 @@ class Lister:
         images: list[str] = []
         folders: list[str] = []
         try:
-            with os.scandir(folder) as found:
-                listed = sorted((composed(one.name), one.name, one.is_dir()) for one in found)
+            if not folder:  # as from a variable that is not set
+                raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))
+            listed = sorted(
+                (composed(name), name, is_dir) for name, is_dir in storage.entries(folder)
+            )
         except (OSError, ValueError) as error:  # a name that holds a NUL gives the second
             raise_if_machine_fault(error)
-            reason = f"cannot list the folder {folder!r}: {getattr(error, 'strerror', error)}"
+            reason = f"cannot list the folder {folder!r}: {getattr(error, 'strerror', '') or error}"
             raise ParameterError(f"{self.source}: {reason}") from error
         for _, name, nested in listed:
             if is_junk(name) or not (nested or name.lower().endswith(self.extensions)):
@@ -51,7 +57,7 @@ class Lister:
 
     def walk(self, folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
         """Yield the paths of the images in a folder, and then of those below it."""
-        real = os.path.realpath(folder)
+        real = storage.real(folder)
         if real in above:  # a link back up the tree
             self.ignored.append(folder)
             return
@@ -75,10 +81,11 @@ class Finder:
     """Finds files under `root` as macOS does, whatever their letter case and form of accents.
 
     An exact match wins. Each folder is listed once. Names are relative to `root`, or absolute.
+    Those that come from a file's content need its `fence`, beyond which nothing is found.
     """
 
-    def __init__(self, root: str = "") -> None:
-        self.root = root
+    def __init__(self, root: str = "", fence: Fence | None = None) -> None:
+        self.root, self._fence = root, fence
         # For each folder as asked for: its spelling on the disk, and its names by folded stem.
         self._folders: dict[str, tuple[str, dict[str, list[str]]]] = {}
 
@@ -98,8 +105,21 @@ class Finder:
 
     def respell(self, name: str) -> str:
         """Return a name as the disk spells it, or unchanged if no one file has it."""
+        return self.existing(name) or name
+
+    def existing(self, name: str) -> str:
+        """Like `respell`, but return "" if no one file or folder has the name."""
         found = self._spellings(name)
-        return found[0] if len(found) == 1 else name
+        return found[0] if len(found) == 1 else ""
+
+    def is_file(self, name: str) -> bool:
+        """Say whether a file has just this name."""
+        return bool((path := self._path(name)) and storage.is_file(path))
+
+    def is_folder(self, name: str) -> bool:
+        """Say whether a folder has just this name."""
+        path = self._path(name)
+        return path is not None and storage.is_folder(path or ".")
 
     def relocate(self, name: str) -> str:
         """Return the file under the root that a URL or another machine's path stands for, or "".
@@ -112,12 +132,11 @@ class Finder:
         tries = [("", end) for end in ends] + [("images", end) for end in ends if "/" not in end]
         for base, end in tries:
             found = self._spellings(f"{base}/{end}" if base else end)
-            if files := [one for one in found if is_file(os.path.join(self.root, one))]:
+            if files := list(filter(self.is_file, found)):
                 longer = (one for one in ends if one.count("/") > end.count("/"))
-                folders = {_folder_to_expect(one) for one in longer} - {base}
-                beside = any(is_folder(os.path.join(self.root, base, one)) for one in folders)
-                here = os.path.abspath(os.path.join(self.root, files[0]))
-                elsewhere = len({_split_of(ends[0]), _split_of(here)} - {""}) > 1
+                folders = {folder_to_expect(one) for one in longer} - {base}
+                beside = any(self.is_folder(os.path.join(base, one)) for one in folders)
+                elsewhere = in_other_split(ends[0], absolute(os.path.join(self.root, files[0])))
                 return "" if len(files) > 1 or beside or elsewhere else files[0]
         return ""
 
@@ -126,11 +145,14 @@ class Finder:
         stems = self._listing(os.path.join(folder, ""))[1]
         return [name for alike in stems.values() for name in alike]
 
+    def _path(self, name: str) -> str | None:
+        return self._fence.join(self.root, name) if self._fence else os.path.join(self.root, name)
+
     def _spellings(self, name: str) -> list[str]:
         try:
             folder, alike = self._alike(os.path.splitext(name)[0])
         except DataError:  # a folder that cannot be listed may still let its files be read
-            return [name]
+            return [name] * self.is_file(name)
         base = os.path.basename(name)
         found = [base] if base in alike else [one for one in alike if folded(one) == folded(base)]
         return [folder + one for one in found]
@@ -151,17 +173,21 @@ class Finder:
         return self._folders[folder]
 
     def _list(self, folder: str) -> tuple[str, dict[str, list[str]]]:
-        missing = folder and not is_folder(os.path.join(self.root, folder))
-        if missing and folder.count("/") < _DEEPEST:
-            folder = os.path.join(self.respell(folder[:-1]), "")
-        path = os.path.join(self.root, folder) or "."
+        if (path := self._path(folder)) is None or not can_list(path):
+            return folder, {}
+        if not (there := self.is_folder(folder)) and folder.count("/") < _DEEPEST:
+            # Nothing above a bucket or an archive can respell it.
+            if folder and absolute(path) != top_of(path):
+                folder = os.path.join(self.respell(folder[:-1]), "")
+            path, there = self._path(folder) or "", self.is_folder(folder)
         try:
-            names = os.listdir(path) if is_folder(path) else []
+            names = storage.entries(path) if there else []
         except OSError as error:
             raise_if_machine_fault(error)
-            raise DataError(f"cannot list the folder: {error.strerror}", path=path) from error
+            cause = f"cannot list the folder: {error.strerror}"
+            raise DataError(cause, path=path or ".") from error
         stems: dict[str, list[str]] = {}
-        for name in names:
+        for name, _ in names:
             stems.setdefault(folded(os.path.splitext(name)[0]), []).append(name)
         return folder, stems
 
@@ -169,18 +195,6 @@ class Finder:
 def folded(name: str) -> str:
     """Return a name without what macOS ignores in it."""
     return composed(name).lower()
-
-
-def _folder_to_expect(name: str) -> str:
-    """Return a name's folder, or only the split that it starts with."""
-    top = name.partition("/")[0]
-    return top if _SPLIT.fullmatch(top) else os.path.dirname(name)
-
-
-def _split_of(path: str) -> str:
-    """Return the split that the folders just above a file name, if any does."""
-    found = filter(None, map(_SPLIT.fullmatch, reversed(path.split("/")[-4:-1])))
-    return next((match[1].lower() for match in found), "")
 
 
 def is_image(name: str) -> bool:

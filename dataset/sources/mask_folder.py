@@ -4,20 +4,23 @@ import os
 from dataclasses import KW_ONLY
 from typing import Any, Literal
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import step
 from pixelmill.dataset.sources.classes import Classes, ClassNames, number_classes
-from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, Lister
-from pixelmill.dataset.sources.mask_files import check_masks
-from pixelmill.dataset.sources.packed import PackedText
-from pixelmill.dataset.sources.photo import fitted_mask, look_at
-from pixelmill.dataset.sources.source import Index, Source, expand, file_columns
-from pixelmill.dataset.sources.tally import (
+from pixelmill.dataset.sources.flaws import (
     NO_IMAGE,
     NO_LABELS,
     count_unlisted,
     note_all,
     note_repeats,
 )
+from pixelmill.dataset.sources.index import Index
+from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, Lister
+from pixelmill.dataset.sources.mask_files import LOSSY, check_masks
+from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.dataset.sources.paths import absolute
+from pixelmill.dataset.sources.photo import fitted_mask, look_at
+from pixelmill.dataset.sources.source import Source, file_columns
 from pixelmill.transforms.core.errors import warn
 from pixelmill.transforms.core.params import Late, PathText, Some
 from pixelmill.transforms.core.schema import Schema
@@ -33,19 +36,26 @@ class _Pairs(Index):
         return self.masks[row]
 
     def columns(self, row: int, path: str) -> dict[str, Any]:
-        file, frame = look_at(path)
-        return {"image": file, "mask": fitted_mask(self.masks[row], frame, self._stored)}
+        file, frame = look_at(storage.file(path))
+        mask = fitted_mask(self.masks[row], frame, self._stored, reported=LOSSY in self.mended)
+        return {"image": file, "mask": mask}
 
 
 @step("MaskFolder")
 class MaskFolder(Source[_Pairs]):
     """The images under `images`, each with the mask of the same name and subfolder under `masks`.
 
-    Samples have `image`, `mask`, `index` and `path`. Names are compared without their endings,
-    and without `image_suffix` and `mask_suffix`, such as "_mask". `classes` says what the masks'
-    numbers mean. A mask is turned with its photo's EXIF orientation where its size fits only the
-    stored image, or always with `frame="stored"`. `extensions` replaces the usual endings of the
-    images.
+    Samples have `image`, `mask`, `index` and `path`. Names are compared without their endings.
+
+    Args:
+        images: The folder of images.
+        masks: The folder of masks.
+        classes: The names of the classes that the masks' numbers stand for.
+        image_suffix: An end of the images' names to leave out when comparing.
+        mask_suffix: The same for the masks, such as "_mask".
+        frame: "stored" if the masks were drawn on photos before their EXIF rotation. "auto" takes a
+            mask to be so if its size fits only the stored image.
+        extensions: The endings of the images to read, in place of the usual ones.
     """
 
     images: PathText
@@ -62,10 +72,12 @@ class MaskFolder(Source[_Pairs]):
         return Schema(file_columns(mask=ENCODED))
 
     def _scan(self) -> _Pairs:
-        images, masks = expand(self.images), expand(self.masks)
+        images, masks = storage.locate(self.images), storage.locate(self.masks)
         index = _Pairs(images, self.frame == "stored")
+        if storage.is_url(masks):
+            index.remote = index.remote or masks
         index.numbers = number_classes(self._given_classes)
-        outer, inner = (os.path.join(os.path.abspath(folder), "") for folder in (masks, images))
+        outer, inner = (os.path.join(absolute(folder), "") for folder in (masks, images))
         # Side by side and named alike, only the ending tells a mask from its image.
         alike = outer == inner and self.image_suffix == self.mask_suffix
         lister, endings = (
@@ -75,7 +87,7 @@ class MaskFolder(Source[_Pairs]):
         finder, found = Finder(), list(Lister(self.name, endings).walk(masks))
         unused = {path for path in found if os.path.splitext(path)[0].endswith(self.mask_suffix)}
         distinct = alike or self.mask_suffix or not inner.startswith(outer)
-        others = set(map(os.path.abspath, unused)) if distinct else set()
+        others = set(map(absolute, unused)) if distinct else set()
 
         def mask_stem(image: str) -> str:
             stem = os.path.splitext(index.relative(image))[0].removesuffix(self.image_suffix)
@@ -83,7 +95,7 @@ class MaskFolder(Source[_Pairs]):
 
         paired = []
         for path in lister.walk(images):
-            if os.path.abspath(path) in others:
+            if absolute(path) in others:
                 continue
             if not os.path.splitext(path)[0].endswith(self.image_suffix):
                 index.drop("images", "images left out by image_suffix=", path)
@@ -98,7 +110,7 @@ class MaskFolder(Source[_Pairs]):
             cure = self._cure(mask_stem(path), [] if index.faults else found)
             index.fault(row, mask_stem(path), f"there is no such mask. {cure}")
             index.note(NO_LABELS, path)
-        lister.ignored = [path for path in lister.ignored if os.path.abspath(path) not in others]
+        lister.ignored = [path for path in lister.ignored if absolute(path) not in others]
         unused -= {finder.find(mask_stem(path), endings) for path in count_unlisted(index, lister)}
         if not index.names:
             raise lister.nothing_in(images)

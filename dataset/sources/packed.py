@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -34,12 +35,19 @@ class PackedText:
         return len(self._ends) - 1
 
     def __getitem__(self, row: int) -> str:
-        return self._text[self._ends[row] : self._ends[row + 1]].decode(errors="surrogatepass")
+        return str(self._text[self._ends[row] : self._ends[row + 1]], "utf-8", "surrogatepass")
 
     def take(self, rows: list[int]) -> list[str]:
         """Return several of the strings."""
         text, ends = self._text, self._ends
         return [str(text[ends[row] : ends[row + 1]], "utf-8", "surrogatepass") for row in rows]
+
+    @classmethod
+    def over(cls, text: Any, ends: Any) -> "PackedText":
+        """Return the strings in a copy of `buffers`, without another copy. None can be added."""
+        packed = cls()
+        vars(packed).update(_text=memoryview(text), _ends=memoryview(ends).cast("B").cast("q"))
+        return packed
 
     @property
     def buffers(self) -> tuple[bytearray, "array[int]"]:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.text import refuse_special
 from pixelmill.transforms.codecs.file import File, HeldFile
-from pixelmill.transforms.codecs.header import read_frame
-from pixelmill.transforms.codecs.mask import decode_mask
+from pixelmill.transforms.codecs.header import frame_by_ranges, read_frame
+from pixelmill.transforms.codecs.mask import ReportedMask, decode_mask
 from pixelmill.transforms.codecs.pixels import Request, upright
 from pixelmill.transforms.core.errors import DataError
 from pixelmill.transforms.core.spec import Array
@@ -42,20 +43,23 @@ class Frame(NamedTuple):
         return self.orientation
 
 
-def look_at(path: str) -> tuple[File, Frame | DataError]:
+def look_at(file: File) -> tuple[File, Frame | DataError]:
     """Read a file once. Return it, with its frame or with the reason why it has none."""
-    refuse_special(path)
+    if type(file) is File:
+        refuse_special(file.path)
     try:
-        data = File(path).read()
-        return HeldFile(path, data), _frame(data)
+        if frame := frame_by_ranges(file):  # a crop may need little of it
+            return file, Frame(frame[:2], frame[2])
+        data = file.read()
+        return HeldFile(file.path, data), _frame(data)
     except DataError as error:
-        error.path = path
-        return File(path), error
+        error.path = file.path
+        return file, error
 
 
-def frame_of(path: str) -> tuple[File, Frame]:
+def frame_of(file: File) -> tuple[File, Frame]:
     """Like `look_at`, but raise the error."""
-    file, frame = look_at(path)
+    file, frame = look_at(file)
     if isinstance(frame, DataError):
         raise frame
     return file, frame
@@ -82,12 +86,17 @@ def fitted_mask(
     image: Frame | DataError,
     stored: bool,
     convert: Callable[[File], File] | None = None,
+    *,
+    reported: bool,
 ) -> File:
     """Return a mask's file such that it decodes to the frame of the upright image.
 
-    `convert` may first put another file, of class numbers, in its place.
+    `convert` may first put another file, of class numbers, in its place. If the source has
+    `reported` its lossy masks, decoding does not warn of them again.
     """
-    file, frame = look_at(path)
+    file, frame = look_at(storage.file(path))
+    if reported and isinstance(file, HeldFile):
+        file = ReportedMask(path, file.read())
     if isinstance(frame, DataError) or isinstance(image, DataError):
         return file  # whoever decodes them is told what is wrong
     file = convert(file) if convert else file

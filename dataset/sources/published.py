@@ -12,10 +12,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import Dataset, step
 from pixelmill.dataset.core.digest import digest
 from pixelmill.dataset.core.request import Request
-from pixelmill.dataset.sources.source import NUMBER, expand
+from pixelmill.dataset.sources.source import NUMBER
 from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.text import read_bytes, read_lines
 from pixelmill.dataset.sources.unpickle import load_arrays, load_names
@@ -73,6 +74,7 @@ class _Published(Dataset):
 
     @cached_property
     def _all(self) -> dict[str, Array]:
+        storage.refresh()
         splits = ("train", "test") if self.split == "all" else (self.split,)
         names = [name for split in splits for name in self._files[split]]
         paths = {name: path for name in names if (path := self._find(name))}
@@ -97,15 +99,20 @@ class _Published(Dataset):
 
     def _find(self, name: str) -> str | None:
         # Some copies of MNIST have a dot before "idx".
-        names = [n + end for n in (name, name.replace("-idx", ".idx")) for end in self._endings]
-        paths = (os.path.join(expand(self.root), f, n) for f in ("", *self._folders) for n in names)
-        return next(filter(os.path.isfile, paths), None)
+        spellings = dict.fromkeys([name, name.replace("-idx", ".idx")])
+        names = [spelling + end for spelling in spellings for end in self._endings]
+        paths = (
+            os.path.join(storage.locate(self.root), f, n)
+            for f in ("", *self._folders)
+            for n in names
+        )
+        return next(filter(storage.is_file, paths), None)
 
     def _absent(self, name: str) -> ParameterError:
         return ParameterError(
             f"{self.name}: found no {' or '.join(name + end for end in self._endings)} in "
-            f"{self.root!r} or its folders {', '.join(self._folders)}. Nothing is downloaded: "
-            "put the published files there, taken out of any tar archive."
+            f"{self.root!r} or its folders {', '.join(self._folders)}. Put the published files "
+            "there, taken out of any tar archive. They are not downloaded for you."
         )
 
 
@@ -149,6 +156,10 @@ class Cifar10(_Cifar):
     """CIFAR-10, in its binary or Python edition, unpacked under `root`.
 
     Samples have `image` (uint8, 32 x 32 x 3), `label` and `index`.
+
+    Args:
+        root: The folder that holds the files. Nothing is downloaded.
+        split: "train", "test", or "all" for both.
     """
 
     _labels: ClassVar[dict[str, int]] = {"label": 10}
@@ -170,6 +181,10 @@ class Cifar100(_Cifar):
     """CIFAR-100, in its binary or Python edition, unpacked under `root`.
 
     Samples have `image` (uint8, 32 x 32 x 3), `label` (of 100), `coarse_label` (of 20) and `index`.
+
+    Args:
+        root: The folder that holds the files. Nothing is downloaded.
+        split: "train", "test", or "all" for both.
     """
 
     _labels: ClassVar[dict[str, int]] = {"label": 100, "coarse_label": 20}
@@ -185,6 +200,10 @@ class Mnist(_Published):
     """MNIST or Fashion-MNIST, from the IDX files under `root`, gzipped or not.
 
     Samples have `image` (uint8, 28 x 28 x 1), `label` and `index`.
+
+    Args:
+        root: The folder that holds the files. Nothing is downloaded.
+        split: "train", "test", or "all" for both.
     """
 
     _shape = (28, 28, 1)

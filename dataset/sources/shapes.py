@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from pixelmill.dataset.sources.photo import Size
+from pixelmill.dataset.sources.rings import FARTHEST
 from pixelmill.dataset.sources.text import MalformedError, to_whole
+from pixelmill.transforms.backends.annotations.contours import around_runs
 from pixelmill.transforms.core.errors import DataError, brief
 from pixelmill.transforms.core.extras import require
+from pixelmill.transforms.core.polygons import Polygons
 from pixelmill.transforms.core.spec import Array
 
 MAX_MASK_PIXELS = 2**31
@@ -19,12 +22,17 @@ _LONGEST_OUTLINE = 2_000_000
 
 def empty_masks(count: int, size: Size, limit: int) -> Array:
     """Return (count, H, W) zeros, unless a file's numbers make that more than `limit` pixels."""
+    check_mask_pixels(count, size, limit)
+    return np.zeros((count, *size), np.uint8)
+
+
+def check_mask_pixels(count: int, size: Size, limit: int) -> None:
+    """Raise `DataError` if this many masks have more than `limit` pixels."""
     if max(count, 1) * size[0] * size[1] > limit:
         raise DataError(
             f"{count:,} masks of {size[0]:,} x {size[1]:,} are over the limit of {limit:,} pixels. "
-            "Raise max_mask_pixels=, or pass masks=False."
+            "Raise max_mask_pixels=, or pass masks=False or masks='polygons'."
         )
-    return np.zeros((count, *size), np.uint8)
 
 
 def fill_polygon(points: Array, mask: Array) -> None:
@@ -48,6 +56,14 @@ def coco_mask(shape: Any, size: Size, normalized: bool = False) -> Array:
         is_polygon = isinstance(shape, list)
         runs = _polygon_runs(shape, size, normalized) if is_polygon else _runs(shape, size)
     return np.repeat(np.arange(len(runs)).astype(np.uint8) & 1, runs).reshape(size[::-1]).T
+
+
+def coco_rings(encoded: dict[str, Any], size: Size) -> Polygons:
+    """Return COCO's run lengths as one instance, whose polygons cover the same pixels."""
+    with _reading():
+        if max(size) > FARTHEST:
+            raise ValueError(f"a side of its image is over {FARTHEST:,} pixels long")
+        return around_runs(_runs(encoded, size), size[0])
 
 
 def runs_box(encoded: dict[str, Any]) -> tuple[float, float, float, float]:

@@ -1,29 +1,27 @@
 """What the sources that read files share: an index, built on first use, and class names."""
 
-import os
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from collections import ChainMap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.digest import digest
 from pixelmill.dataset.core.request import Request
-from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.dataset.sources.index import Cost, Index
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import DataError, warn
-from pixelmill.transforms.core.roles import SPATIAL, USUAL_ROLES, Roles
+from pixelmill.transforms.core.roles import SPATIAL
 from pixelmill.transforms.core.spec import ENCODED, Spec
 from pixelmill.transforms.engine.batch import Batch, Sink, mark_slot, origin_in
 from pixelmill.transforms.engine.collate import FILE_CHUNK
 
 NUMBER, TEXT = Spec((), "int64"), Spec((), "text")
-Unit = Literal["images", "objects", "rows"]
 
 # A source warns when it drops this share of its images, objects or rows.
 _LARGE_SHARE = 0.1
-_MOST_EXAMPLES = 5
 
 
 class Finding(NamedTuple):
@@ -31,86 +29,6 @@ class Finding(NamedTuple):
 
     total: int
     examples: list[str]
-
-
-class Index:
-    """The samples of a source. Names are relative to `root`, and so the same on every machine."""
-
-    # What is counted like a flaw, though nothing had to be mended for it.
-    remarks: ClassVar[tuple[str, ...]] = ()
-
-    def __init__(self, root: str = "") -> None:
-        self._prefix = os.path.join(root, "")
-        self.names = PackedText()
-        self.numbers: Mapping[str, int] = {}
-        self.roles: Roles = USUAL_ROLES
-        self.faults: dict[int, str] = {}
-        self.mended: Counter[str] = Counter()
-        # For each flaw, the first few files or places that have it.
-        self.examples: dict[str, list[str]] = {}
-        # The flaws for which something was dropped, and what that was.
-        self.dropped: dict[str, Unit] = {}
-
-    def add(self, name: str) -> int:
-        """Add a sample, and return its row."""
-        self.names.append(name)
-        return len(self.names) - 1
-
-    def relative(self, path: str) -> str:
-        """Return the name of a path that was made from the root."""
-        return path.removeprefix(self._prefix)
-
-    def path(self, row: int) -> str:
-        """Return the path of a sample's image."""
-        name = self.names[row]
-        return name if os.path.isabs(name) else self._prefix + name
-
-    def fault(self, row: int, place: str, cause: object) -> None:
-        """Note that a sample is malformed at `place`: a file, and where in it."""
-        self.faults.setdefault(row, f"{place}: {cause}")
-
-    def note(self, flaw: str, example: str = "", count: int = 1) -> None:
-        """Count a flaw that costs no sample. `flaw` reads after a number: "boxes clipped"."""
-        if count:
-            self.mended[flaw] += count
-            examples = self.examples.setdefault(flaw, [])
-            if example and len(examples) < _MOST_EXAMPLES and example not in examples:
-                examples.append(example)
-
-    def drop(self, unit: Unit, flaw: str, example: str = "", count: int = 1) -> None:
-        """Like `note`, for images, objects or rows that are left out for the flaw."""
-        self.note(flaw, example, count)
-        if count:
-            self.dropped[flaw] = unit
-
-    def kept(self, unit: Unit) -> int:
-        """Return how many images, objects or rows there are."""
-        return 0 if unit == "objects" else len(self.names)
-
-    def describe(self, flaw: str) -> str:
-        """Return a flaw with its count and an example."""
-        example = "".join(f", such as {one!r}" for one in self.examples.get(flaw, ())[:1])
-        return f"{self.mended[flaw]:,} {flaw}{example}"
-
-    def columns(self, row: int, path: str) -> dict[str, Any]:
-        """Return a sample's columns, less `index` and `path`."""
-        raise NotImplementedError
-
-    def columns_of(self, rows: list[int]) -> dict[str, Any] | None:
-        """Return all the columns of several samples at once, or None to be asked for each."""
-        return None
-
-    def mask_path(self, row: int) -> str:
-        """Return the path of a sample's mask, if it is a file of its own."""
-        return ""
-
-    def at_hand(self, row: int) -> dict[str, Any]:
-        """Return the columns that need no file, if `columns` reads one."""
-        return {}
-
-    def identity(self) -> Sequence[Any]:
-        """Return the buffers that, with the names, say which samples there are."""
-        return ()
 
 
 Kind = TypeVar("Kind", bound=Index)
@@ -142,7 +60,57 @@ class Source(Generic[Kind], Dataset):
         return [_error(self._index, row) for row in sorted(self._index.faults)]
 
     def __len__(self) -> int:
-        return len(self._index.names)
+        return len(self._index)
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether the samples come over the network."""
+        return bool(self._index.remote)
+
+    @property
+    def bytes_per_sample(self) -> float | None:
+        """About how many bytes a stored sample takes, or None if only reading would tell."""
+        return self._index.bytes_per_sample()
+
+    @property
+    def random_access_cost(self) -> Cost:
+        """What reading samples out of order takes for each.
+
+        It is "none", a "request", a request to the "hub", which limits their number, or fetching
+        or unpacking the sample's "neighbours" too. A "hub file" takes that request in any order.
+        """
+        return self._index.random_access_cost()
+
+    def values_in(self, name: str, rows: range) -> Sequence[Any]:
+        """Return a column of many samples, with None where only making the sample would tell."""
+        return self._index.values_in(name, rows)
+
+    def spans(self, row: int) -> Sequence[storage.Span]:
+        """Return where the bytes of a sample lie. A malformed one has none."""
+        return () if row in self._index.faults else self._index.spans(row)
+
+    def read_ahead(self, rows: Iterable[int], *, runs: bool = False) -> None:
+        """Start fetching remote rows, in this order, and return at once.
+
+        With `runs`, they are runs of neighbours that will be read within a shuffle's window. Each
+        run is then fetched in one request, into the cache folder. An error waits until its row is
+        really read.
+        """
+        if self.is_remote:
+            self._ahead.ask(list(map(int, rows)), runs=runs)
+
+    def stop_reading_ahead(self) -> None:
+        """Forget what `read_ahead` was asked for, and free its memory."""
+        if "_ahead" in vars(self):
+            self._ahead.stop()
+
+    def state_for_processes(self) -> dict[str, Any] | None:
+        state = super().state_for_processes()
+        return state and {name: value for name, value in state.items() if name != "_ahead"}
+
+    @cached_property
+    def _ahead(self) -> storage.ReadAhead:
+        return storage.ReadAhead(self._index.spans, len(self) * (self.bytes_per_sample or 0))
 
     @property
     def _given_classes(self) -> Sequence[str] | Mapping[str, int]:
@@ -155,13 +123,15 @@ class Source(Generic[Kind], Dataset):
 
     @cached_property
     def _index(self) -> Kind:
+        storage.refresh()
         index = self._scan()
+        index.learnt = index.learnt or storage.settle()  # it may be that of another source
         if index.faults:
             first, count = _error(index, min(index.faults)), len(index.faults)
-            if count == len(index.names):
+            if count == len(index):
                 raise first
             warn(
-                f"{self.name}: {count} of {len(index.names)} samples are malformed, and raise "
+                f"{self.name}: {count} of {len(index)} samples are malformed, and raise "
                 f"DataError when read; .malformed lists them. The first is {first}"
             )
         for unit in dict.fromkeys(index.dropped.values()):
@@ -182,6 +152,8 @@ class Source(Generic[Kind], Dataset):
 
     def fetch_rows(self, request: Request, sink: Sink) -> None:
         index, rows, context = self._index, request.rows.tolist(), request.epoch.context
+        if "_ahead" in vars(self):
+            self._ahead.reach(rows)
         columns = index.columns_of(rows) if index.faults.keys().isdisjoint(rows) else None
         if columns is not None:
             sink(
@@ -220,16 +192,15 @@ class Source(Generic[Kind], Dataset):
     def columns_at_hand(self, row: int) -> Mapping[str, Any]:
         # A malformed sample still has its place and path, by which a filter can leave it out.
         index = self._index
-        known = {} if row in index.faults else index.at_hand(row)
-        return {**known, "index": row, "path": index.path(row)}
+        known: Any = {} if row in index.faults else index.at_hand(row)
+        return ChainMap({"index": row, "path": index.path(row)}, known)
 
     def sample_fingerprint(self) -> str:
         return self._digest
 
     @cached_property
     def _digest(self) -> str:
-        buffers: Sequence[Any] = (*self._index.names.buffers, *self._index.identity())
-        return digest([self.name, *(memoryview(buffer) for buffer in buffers)])
+        return digest([self.name, *(memoryview(one) for one in self._index.buffers())])
 
 
 def mask_path(source: Source[Any], row: int) -> str:
@@ -244,8 +215,3 @@ def _error(index: Index, row: int) -> DataError:
 def file_columns(**others: Spec) -> dict[str, Spec]:
     """Return the specs of a `Source`'s columns."""
     return {"image": ENCODED, **others, "index": NUMBER, "path": TEXT}
-
-
-def expand(path: str | os.PathLike[str]) -> str:
-    """Return a path as typed, with `~` spelt out."""
-    return os.path.expanduser(os.fspath(path))

@@ -1,11 +1,16 @@
 """The names of a dataset's published splits, and the field that holds one."""
 
+import re
 from typing import Any
 
 from pixelmill.dataset.core.base import Dataset
 
 _VALIDATION = ("val", "valid", "validation")
 SPLITS = ("train", *_VALIDATION, "test")
+
+_SPELLINGS = "(train|val|test)(?:ing|id|idation{})?"
+_WHOLE_NAME = re.compile(_SPELLINGS.format("") + r"(?:\d*|[-_]?(?:images|set|data))", re.I)
+_WORD = re.compile(f"(?<![a-z]){_SPELLINGS.format('|set')}(?![a-z])", re.I)
 
 
 class _SplitName(str):
@@ -32,3 +37,28 @@ class Split:
 def split_names(split: str) -> tuple[str, ...]:
     """Return the names that a split may go by, its own first."""
     return str(split), *(_VALIDATION if split.lower() in _VALIDATION else ())
+
+
+def split_called(name: str) -> str:
+    """Return "train", "val" or "test" for a name such as val2017 or Training_set, or else ""."""
+    return found[1].lower() if (found := _WHOLE_NAME.fullmatch(name)) else ""
+
+
+def split_within(name: str) -> str:
+    """Like `split_called`, for a name that has other words too, such as masks_val."""
+    return found[1].lower() if (found := _WORD.search(name)) else ""
+
+
+def without_splits(name: str) -> str:
+    """Return a name less the words that `split_within` goes by."""
+    return _WORD.sub("", name)
+
+
+def split_words(name: str) -> set[str]:
+    """Return those of `SPLITS` that are words of a name."""
+    return set(re.findall("[a-z]+", name.lower())) & {*SPLITS}
+
+
+def train_or_test(name: str) -> set[str]:
+    """Return which of the two a name holds, even within a word, as in Kaggle's trainLabels."""
+    return {split for split in ("train", "test") if split in name.lower()}

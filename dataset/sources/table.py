@@ -1,263 +1,26 @@
 """Tables that list image files."""
 
-import json
 import os
-import re
-from array import array
-from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from itertools import chain
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
-
+from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import step
-from pixelmill.dataset.sources.classes import Classes, ClassNames, number_classes, to_name
-from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, is_image
-from pixelmill.dataset.sources.source import NUMBER, Index, Source, expand, file_columns
+from pixelmill.dataset.sources.classes import Classes, ClassNames, number_classes
+from pixelmill.dataset.sources.source import NUMBER, Source, file_columns
 from pixelmill.dataset.sources.table_columns import Wanted
-from pixelmill.dataset.sources.table_labels import Labels
+from pixelmill.dataset.sources.table_index import Entries
 from pixelmill.dataset.sources.table_paths import Paths
-from pixelmill.dataset.sources.table_rows import Block, Rows
-from pixelmill.dataset.sources.table_tags import TagVectors
-from pixelmill.dataset.sources.tally import NO_LABELS
-from pixelmill.dataset.sources.text import (
-    MalformedError,
-    open_text,
-    refuse_special,
-    to_flag,
-    to_path,
-)
-from pixelmill.transforms.codecs.file import File
-from pixelmill.transforms.core.errors import DataError, brief
 from pixelmill.transforms.core.params import Late, PathText, Rule
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import UNKNOWN, Spec
 
-_LONGEST_ENDING = max(map(len, IMAGE_EXTENSIONS))
-_MOST_BLANKS = 10_000_000
-_Separator = Annotated[str, Rule(bool, "not empty")]
-
-
-class _Listed(File):
-    """A file that, if missing, is sought in other spellings, and says which line lists it."""
-
-    __slots__ = ("_row", "_table")
-
-    def __init__(self, path: str, table: "_Entries", row: int) -> None:
-        self.path, self._table, self._row = path, table, row
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return File, (self.path,)
-
-    def _content(self) -> bytes:
-        if not is_image(self.path):
-            refuse_special(self.path)
-        try:
-            return super()._content()
-        except FileNotFoundError:
-            if (found := self._table.respelt(self._row)) == self.path:
-                raise
-            return File(found).read()
-
-    def _failure(self, error: Exception) -> str:
-        return f"{super()._failure(error)}. It is listed in {self._table.place(self._row)}"
-
-
-class _Codes(dict[str, int]):
-    """Numbers texts as they come."""
-
-    def __missing__(self, text: str) -> int:
-        return self.setdefault(text, len(self))
-
-
-class _Entries(Index):
-    """Label cells are kept as codes for their distinct texts, which get a meaning at the end."""
-
-    def __init__(self, root: str, file: str, tag_separator: str | None) -> None:
-        super().__init__(root)
-        self._root, self._file, self._finder = root, file, Finder(root)
-        self._codes, self._texts = array("i"), _Codes({"": 0})
-        self._width, self._vector, self._unit = 0, False, "line"
-        self._tag_separator = tag_separator
-        self._tags: TagVectors | None = None
-        # The rows from which line numbers are further ahead, and by how much.
-        self._jumps, self._ahead = array("q"), array("q")
-
-    def place(self, row: int) -> str:
-        """Return the file and line of a row."""
-        number = row + self._ahead[bisect_right(self._jumps, row) - 1]
-        return f"{self._file}, {self._unit} {number}"
-
-    def respelt(self, row: int) -> str:
-        """Return the path of a row's image as the disk spells it."""
-        return os.path.join(self._root, self._finder.respell(self.names[row]))
-
-    def read(self, wanted: Wanted, vector: bool, classes: Mapping[str, int]) -> None:
-        """Fill the index."""
-        self._vector = vector
-        with open_text(self._file) as file:
-            rows = Rows(file, wanted, self._root, self._is_file, self)
-            blocks = rows.blocks()
-            self._unit, flags = rows.unit, list(map(to_name, rows.flags))
-            if flags:
-                self._tag_separator = ","
-                classes = classes or number_classes(list(dict.fromkeys(flags)))
-            for block in blocks:
-                if block.lines:
-                    self._note_lines(block.lines)
-                    block = _as_tags(block, flags) if flags else block
-                    if not self._add_at_once(block):
-                        self._add_each(block)
-        if not self.names:
-            raise DataError("the table has no rows", path=self._file)
-        self._finder = Finder(self._root)
-        self._fill_to(len(self.names))
-        if self._width:
-            self._interpret(classes, rows)
-
-    def _note_lines(self, lines: Sequence[int]) -> None:
-        unbroken = lines[-1] - lines[0] < len(lines)
-        for row, line in enumerate(lines[:1] if unbroken else lines, len(self.names)):
-            if not row or self._ahead[-1] != line - row:
-                self._jumps.append(row)
-                self._ahead.append(line - row)
-
-    def _add_at_once(self, block: Block) -> bool:
-        """Add a block as `_add_each` would, and say so, unless some row needs a closer look."""
-        names, *labels = block.columns
-        cells = (
-            labels[0] if len(labels) == 1 else list(chain.from_iterable(zip(*labels, strict=True)))
-        )
-        kinds = set(map(type, cells))
-        if block.faults or set(map(type, names)) != {str} or not kinds <= {str, int, float}:
-            return False
-        names = list(map(str.strip, names))
-        if "\\" in "".join(names):
-            names = list(map(to_path, names))
-        endings = {name[-_LONGEST_ENDING:] for name in names}
-        if not all(map(is_image, endings)) or self._width not in (0, len(labels)):
-            return False
-        self._width = len(labels)
-        self._fill_to(len(self.names))
-        texts = cells if kinds == {str} else map(str, cells)
-        self._codes.fromlist(list(map(self._texts.__getitem__, texts)))
-        self.names.extend(names)
-        return True
-
-    def _add_each(self, block: Block) -> None:
-        for line, cell, *labels in zip(block.lines, *block.columns, strict=True):
-            row, name = len(self.names), ""
-            try:
-                if line in block.faults:
-                    raise MalformedError(block.faults[line])
-                name = self._name(cell)
-                self._label(row, labels)
-            except MalformedError as error:
-                self.fault(row, self.place(row), error)
-            self.names.append(name)
-
-    def _fill_to(self, row: int) -> None:
-        """Give codes to the malformed rows before `row`."""
-        if (blanks := row * self._width - len(self._codes)) and (
-            len(self.faults) * (self._width - 1) > _MOST_BLANKS
-        ):
-            first = self.faults[min(self.faults)]
-            raise DataError(f"{len(self.faults):,} rows are malformed. The first is {first}")
-        self._codes.extend([0] * blanks)
-
-    def _is_file(self, cell: str) -> bool:
-        name = to_path(cell)
-        if is_image(name) or name.lower().endswith((".heic", ".heif", ".hif")):
-            return not re.search("[,;\t]", name) or os.path.isfile(os.path.join(self._root, name))
-        return bool(name and self._finder.find(name))
-
-    def _name(self, cell: Any) -> str:
-        name = to_path(str(cell)) if type(cell) in (str, int) else ""
-        if is_image(name):
-            return name
-        path, found = os.path.join(self._root, name), self._finder.find(name)
-        # A footer, such as a row of totals, must not add a class.
-        odd = self.names and is_image(self.names[0]) and "." not in name and not name.isdigit()
-        if not name or (odd and not found and not os.path.isfile(path)):
-            raise MalformedError(f"{brief(cell)} names no image")
-        return found or name
-
-    def _label(self, row: int, cells: list[Any]) -> None:
-        if self._tag_separator and isinstance(cells[0], list | dict):
-            cells = [json.dumps(cells[0], ensure_ascii=False)]
-        if len(cells) == 1 and isinstance(cells[0], list):
-            if not cells[0]:
-                raise MalformedError("its label is empty")
-            cells, self._vector = cells[0], True
-        self._width = self._width or len(cells)
-        if len(cells) != self._width:
-            raise MalformedError(f"it has {len(cells)} labels, and the first row {self._width}")
-        self._fill_to(row)
-        for cell in cells:
-            if isinstance(cell, list | dict):
-                cure = ". For several tags, pass tag_separator=" * ("choices" in cell)
-                raise MalformedError(f"a label must be a number or text; got {brief(cell)}{cure}")
-            text = "" if cell is None else str(int(cell) if type(cell) is bool else cell)
-            self._codes.append(self._texts[text])
-
-    def _interpret(self, classes: Mapping[str, int], rows: Rows) -> None:
-        texts, codes = list(self._texts), np.asarray(self._codes)
-        labels = Labels(texts, codes, classes, self._file, lambda at: self.place(at // self._width))
-        if self._tag_separator:
-            self._tags = labels.tags(self._tag_separator)
-        else:
-            self._values = labels.values(rows.separator, self._vector, plural=rows.plural)
-        self.numbers = labels.numbers
-        for at in np.flatnonzero(np.isin(codes, list(labels.wrong))).tolist():
-            self.fault(at // self._width, self.place(at // self._width), labels.wrong[codes[at]])
-        if self._tags is not None:
-            for row in np.flatnonzero(self._tags.counts[codes] == 0).tolist():
-                if row not in self.faults:
-                    self.note(NO_LABELS, self.place(row))
-        self._texts.clear()
-
-    def columns(self, row: int, path: str) -> dict[str, Any]:
-        columns: dict[str, Any] = {"image": _Listed(path, self, row)}
-        if self._tags is not None:
-            columns["label"] = self._tags[self._codes[row]]
-        elif self._width and self._vector:
-            columns["label"] = self._values[
-                self._codes[row * self._width : (row + 1) * self._width]
-            ]
-        elif self._width:
-            value = self._values[self._codes[row]]
-            columns["label"] = int(value) if isinstance(value, np.integer) else value
-        return columns
-
-    def identity(self) -> Sequence[Any]:
-        if self._tags is not None:
-            return self._codes, *self._tags.buffers
-        return (self._codes, self._values) if self._width else ()
-
-
-def _as_tags(block: Block, classes: Sequence[str]) -> Block:
-    """Turn a column of 0 or 1 for each class into one column that lists the classes with a 1."""
-    names, *columns = block.columns
-    rows, faults = list(zip(*columns, strict=True)), dict(block.faults)
-    texts: dict[tuple[str, ...], str] = {}
-    for line, row in zip(block.lines, rows, strict=True):
-        try:
-            if row not in texts:
-                if not all(map(str.strip, row)):
-                    raise MalformedError("the cell of a class is empty, and must be 0 or 1")
-                pairs = zip(classes, row, strict=True)
-                texts[row] = json.dumps(
-                    [name for name, cell in pairs if to_flag(cell, brief(name))]
-                )
-        except MalformedError as error:
-            faults.setdefault(line, error.cause)
-    return Block(block.lines, [names, [texts.get(row, "") for row in rows]], faults)
+_Text = Annotated[str, Rule(bool, "not empty")]
 
 
 @step("Table")
-class Table(Source[_Entries]):
+class Table(Source[Entries]):
     """The images that a table lists: JSON, or columns parted by commas, semicolons, tabs or spaces.
 
     Samples have `image`, `label`, `index` and `path`. Names are relative to `root`, by default the
@@ -268,6 +31,21 @@ class Table(Source[_Entries]):
 
     With `tag_separator`, such as " " or "|", a label cell holds any number of tags, or a list of
     them. The label is then a float32 vector with a 1 for each, in the order of `classes`.
+
+    Args:
+        file: The table: a path, a place in a zip archive, or a URL.
+        root: The folder that the names start from.
+        image: The column of names.
+        label: The column of labels, or a list of columns.
+        classes: The class names in label order, or the label of each.
+        tag_separator: What parts the tags in a label cell.
+        columns: Further columns to give, such as captions. One that holds only numbers gives
+            numbers, with NaN for an empty cell.
+        urls: Whether a name that is a URL is fetched. If not, it stands for the file under `root`
+            that it ends in.
+
+    Example:
+        data = ds.Table("captions.csv", label=[], columns=["caption"])
     """
 
     file: PathText
@@ -276,33 +54,44 @@ class Table(Source[_Entries]):
     label: str | Sequence[str] | None = None
     _: KW_ONLY
     classes: ClassNames = Classes()  # type: ignore[assignment]
-    tag_separator: Late[_Separator | None] = None
+    tag_separator: Late[_Text | None] = None
+    columns: Late[_Text | Sequence[_Text] | None] = None
+    urls: Late[bool] = False
 
     def validate(self) -> None:
         if self.tag_separator and isinstance(self.label, tuple) and len(self.label) != 1:
             self._refuse("label", "one column, if there is a tag_separator")
+        if own := [name for name in self._extras if name in file_columns(**self._label_spec)]:
+            self._refuse("columns", f"further columns, and samples have {own[0]!r} already")
 
     @property
     def sample_schema(self) -> Schema:
+        return Schema(file_columns(**self._label_spec, **dict.fromkeys(self._extras, UNKNOWN)))
+
+    @property
+    def _extras(self) -> list[str]:
+        names = [self.columns] if isinstance(self.columns, str) else self.columns or ()
+        return list(dict.fromkeys(names))
+
+    @property
+    def _label_spec(self) -> dict[str, Spec]:
         if self.tag_separator:
             width = max(number_classes(self._given_classes).values(), default=-1) + 1
-            return Schema(file_columns(label=Spec((width or None,), "float32")))
+            return {"label": Spec((width or None,), "float32")}
         if not isinstance(self.label, tuple):
-            return Schema(file_columns(label=NUMBER if self._given_classes else UNKNOWN))
-        vector = {"label": Spec((len(self.label),), "float32")} if self.label else {}
-        return Schema(file_columns(**vector))
+            return {"label": NUMBER if self._given_classes else UNKNOWN}
+        return {"label": Spec((len(self.label),), "float32")} if self.label else {}
 
-    def _scan(self) -> _Entries:
-        file = expand(self.file)
-        root = os.path.dirname(file) if self.root is None else expand(self.root)
-        index, classes = (
-            _Entries(root, file, self.tag_separator),
-            number_classes(self._given_classes),
-        )
+    def _scan(self) -> Entries:
+        file = storage.locate(self.file)
+        root = os.path.dirname(file) if self.root is None else storage.locate(self.root)
+        index = Entries(root, file, self.tag_separator, self.urls)
+        classes = number_classes(self._given_classes)
         labels = [self.label] if isinstance(self.label, str) else self.label
         tags = bool(self.tag_separator)
         # With `classes` alone, the specs have promised one number.
-        wanted = Wanted(file, self.image, labels, tags, flags=tags or not classes)
+        wanted = Wanted(file, self.image, labels, tags, tags or not classes, self._extras)
         index.read(wanted, isinstance(self.label, tuple), classes)
-        Paths(index, root, index.place).mend(file, may_guess_folder=self.root is None)
+        index.warn_of_extras(file)
+        Paths(index, index.place).mend(file, may_guess_folder=self.root is None)
         return index

@@ -48,6 +48,8 @@ class Wanted:
     tags: bool
     # Whether a column of 0 and 1 for each class may stand in for a label column.
     flags: bool
+    # The further columns, which are passed on as they are.
+    extras: Sequence[str] = ()
 
     def find(self, header: list[str], role: str, name: str | None = None) -> list[int]:
         """Return the places of the columns that best match `name`, or else the role's names."""
@@ -66,8 +68,9 @@ class Wanted:
 
     def flag_columns(self, header: list[str], rows: Sequence[list[str]]) -> list[int]:
         """Return the other columns than the image's, if each is a class and `rows` hold 0 or 1."""
-        images = self.find(header, "image")
-        others = [at for at in range(len(header)) if at not in images]
+        taken = self.find(header, "image")
+        taken += [at for name in self.extras for at in self.find(header, "columns", name)]
+        others = [at for at in range(len(header)) if at not in taken]
         roboflow = self.file.endswith("_classes.csv")
         plausible = roboflow or (self.tags and len(others) > 1 and not self.find(header, "label"))
         if self.labels is not None or not self.flags or not plausible:
@@ -76,29 +79,34 @@ class Wanted:
         return others if cells and cells <= {"0", "1", "0.0", "1.0"} else []
 
     def columns(self, header: list[str], flags: Sequence[int] = ()) -> list[int]:
-        """Return the place of the image column, and then of each label column."""
+        """Return the place of the image column, then of each label column, then of the extras."""
         labels: Sequence[str | None] = self.labels or ()
         if self.labels is None and not flags:
             labels = self._usual_label(header)
-        columns = []
-        for role, name in [("image", self.image), *(("label", name) for name in labels)]:
-            found = self.find(header, role, name)
-            if len(found) > 1:
-                names = [header[at] for at in found]
-                cause = f"any of {names} could be the {role}; choose with {role}="
-                raise DataError(cause, path=self.file)
-            if not found:
-                raise DataError(
-                    f"it has no column {name or role!r} among {header}; set {role}=."
-                    f"{suggest(name or role, header)}",
-                    path=self.file,
-                )
-            columns += found
-        return [*columns, *flags]
+        return [
+            self._place(header, "image", self.image),
+            *(self._place(header, "label", name) for name in labels),
+            *flags,
+            *(self._place(header, "columns", name) for name in self.extras),
+        ]
+
+    def _place(self, header: list[str], role: str, name: str | None) -> int:
+        found = self.find(header, role, name)
+        if len(found) > 1:
+            what = f"column {name!r}" if role == "columns" else role
+            cause = f"any of {[header[at] for at in found]} could be the {what}"
+            raise DataError(f"{cause}; choose with {role}=", path=self.file)
+        if not found:
+            raise DataError(
+                f"it has no column {name or role!r} among {header}; set {role}=."
+                f"{suggest(name or role, header)}",
+                path=self.file,
+            )
+        return found[0]
 
     def _usual_label(self, header: list[str]) -> list[None]:
         if not (self.tags or self.find(header, "label")):
-            if len(header) > 1:
+            if len(header) > 1 and not self.extras:
                 warn(
                     f"Table: {self.file!r} has no usual label column among {brief(header)}. "
                     "Name one with label=, or say that there is none with label=[]. If each is "

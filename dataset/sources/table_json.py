@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from pixelmill.transforms.core.errors import DataError, brief
+from pixelmill.dataset.sources.text import quoted
+from pixelmill.transforms.core.errors import DataError
 
 Record = dict[str, Any]
 
@@ -18,7 +19,7 @@ def json_lines(file: TextIO) -> Iterator[tuple[int, Record]]:
         try:
             record, end = decode(text)
             if end < len(text) or not isinstance(record, dict):
-                raise ValueError(f"got {brief(text)}")
+                raise ValueError(f"got {quoted(text)}")
         except (ValueError, RecursionError) as error:
             raise DataError(
                 f"line {line} is not one JSON object: {error}", path=file.name
@@ -34,7 +35,7 @@ def json_array(file: TextIO) -> list[Record]:
         raise DataError(f"it is not valid JSON: {error}", path=file.name) from None
     for number, item in enumerate(items, 1):
         if not isinstance(item, dict):
-            raise DataError(f"record {number} is no JSON object: {brief(item)}", path=file.name)
+            raise DataError(f"record {number} is no JSON object: {quoted(item)}", path=file.name)
     records = list(map(_flat, items))
     # Label Studio leaves out the label of an image that has none, even in the first record.
     blank = dict.fromkeys(key for record in records for key in record)

@@ -2,13 +2,16 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 
-from pixelmill.dataset.sources.listing import Finder, is_image, is_junk
+from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, is_image, is_junk
+from pixelmill.dataset.sources.named_images import NamedImages
+from pixelmill.dataset.sources.namesakes import contested, folder_is_here
 from pixelmill.dataset.sources.packed import PackedText
-from pixelmill.dataset.sources.source import Index
-from pixelmill.transforms.core.errors import DataError, brief, warn
+from pixelmill.dataset.sources.paths import can_list, entries_in
+from pixelmill.dataset.sources.splits import train_or_test
+from pixelmill.dataset.sources.text import quoted
+from pixelmill.transforms.core.errors import DataError, warn
 
 _PROBES = 32
 _MOST_FOLDERS = 200
@@ -19,15 +22,20 @@ _FOREIGN = re.compile(r"^/|:/|%[0-9A-Fa-f]{2}")
 class Paths:
     """Mends the names of `index` that name no file. Good tables cost a few looks at the disk."""
 
-    def __init__(self, index: Index, root: str, place: Callable[[int], str]) -> None:
-        self._index, self._root, self._place = index, root, place
-        self._finder = Finder(root)
+    def __init__(self, index: NamedImages, place: Callable[[int], str]) -> None:
+        self._index, self._root, self._place = index, index.root, place
+        self._finder, self._fetches = Finder(index.root, index.fence), index.fence.fetches
 
     def mend(self, table: str, may_guess_folder: bool) -> None:
         """Give the index the names under which the images are found here."""
         names = self._index.names
         rows = sorted({(len(names) - 1) * part // (_PROBES - 1) for part in range(_PROBES)})
-        probes = [name for name in names.take(rows) if name]
+        probes = [name for name in names.take(rows) if name and not self._fetches(name)]
+        if not probes:
+            return
+        if not can_list(self._root):
+            self._add_ending(probes[0])
+            return
         missing = [name for name in probes if not self._existing(name)]
         all_missing = missing == probes
         if any(self._moved(name, all_missing) for name in missing):
@@ -37,51 +45,56 @@ class Paths:
         elif not all_missing and re.search(rb":/|%[0-9A-Fa-f]{2}", names.buffers[0]):
             self._relocate(lambda name: self._moved(name, all_missing))
 
+    def _add_ending(self, first: str) -> None:
+        """On a web server, take names without an ending to have that of the `first`."""
+        if is_image(first) or self._finder.is_file(first):
+            return
+        endings = (one for one in IMAGE_EXTENSIONS if self._finder.is_file(first + one))
+        ending, names = next(endings, ""), self._index.names
+        self._index.names = PackedText(
+            name if not name or is_image(name) or self._fetches(name) else name + ending
+            for name in names.take(list(range(len(names))))
+        )
+
     def _existing(self, name: str) -> str:
         """Return the file that a name stands for, whatever its spelling and ending, or ""."""
-        if os.path.isfile(os.path.join(self._root, name)):
+        if self._fetches(name) or self._finder.is_file(name):
             return name
         respelt = self._finder.respell(name)
-        if respelt != name and os.path.isfile(os.path.join(self._root, respelt)):
+        if respelt != name and self._finder.is_file(respelt):
             return respelt
         return "" if is_image(name) else self._finder.find(name)
 
     def _moved(self, name: str, all_missing: bool) -> str:
         """Return the file that a missing one has become. A mere namesake must not pass for it."""
-        folder = os.path.dirname(name).rstrip("/")
-        if folder and "%" not in name and os.path.isdir(os.path.join(self._root, folder)):
+        if "%" not in name and folder_is_here(name, self._finder.is_folder):
             return ""
         return self._finder.relocate(name) if all_missing or _FOREIGN.search(name) else ""
 
     def _folder_of(self, probes: Sequence[str], table: str) -> str:
         """Return the one folder near the table that has most of `probes`, such as train_images."""
         stem = os.path.splitext(os.path.basename(table))[0]
-        if not os.access(self._root or ".", os.R_OK):
-            return ""
-        with os.scandir(self._root or ".") as entries:
-            own = sorted(one.name for one in entries if not is_junk(one.name) and one.is_dir())
+        own = [name for name, nested in entries_in(self._root) if nested and not is_junk(name)]
         near = [*own[:_MOST_FOLDERS], *(f"{name}/{name}" for name in own[:_MOST_FOLDERS])]
         near += [f"../{stem}"] if os.path.basename(self._root) == "meta" else []
         # Splits often number their images alike.
-        ours = {word for word in ("train", "test") if word in stem.lower()}
-        others = {"train", "test"} - ours if ours else set()
+        ours = train_or_test(stem)
         fitting = [
             folder
             for folder in near
-            if not any(word in folder.lower() for word in others)
-            and os.path.isdir(os.path.join(self._root, folder))
-            and os.access(os.path.join(self._root, folder), os.R_OK)
+            if not (ours and train_or_test(folder) - ours)
+            and self._finder.is_folder(folder)
+            and entries_in(os.path.join(self._root, folder))  # some may not be read
             and 2 * sum(bool(self._inside(folder, name)) for name in probes) > len(probes)
         ]
-        named = [folder for folder in fitting if any(word in folder.lower() for word in ours)]
+        named = [folder for folder in fitting if ours & train_or_test(folder)]
         if len(fitting := named or fitting) > 1:
             warn(f"Table: the images of {table!r} could be in any of {fitting}. Choose with root=.")
         return fitting[0] if len(fitting) == 1 else ""
 
     def _inside(self, folder: str, name: str) -> str:
-        return self._existing(
-            f"{folder}/{os.path.basename(name) if _FOREIGN.search(name) else name}"
-        )
+        own = os.path.basename(name) if _FOREIGN.search(name) else name
+        return self._existing(f"{folder}/{own}")
 
     def _relocate(self, find: Callable[[str], str]) -> None:
         index = self._index
@@ -99,13 +112,13 @@ class Paths:
                 wrong[name] = error.cause
         if not moved and not wrong:
             return
-        claims = Counter(map(os.path.normpath, [*here.values(), *moved.values()]))
+        doubtful = contested(moved, here.values())
         for row, name in enumerate(listed):
             if name in wrong:
                 index.fault(row, self._place(row), wrong[name])
-            elif name in moved and claims[os.path.normpath(moved[name])] > 1:
+            elif name in doubtful:
                 cause = (
-                    f"there is no {brief(name)}, and {brief(moved[name])} could as well be the "
+                    f"there is no {quoted(name)}, and {quoted(moved[name])} could as well be the "
                     "image of another row. Set root= to where the listed folders are."
                 )
                 index.fault(row, self._place(row), cause)

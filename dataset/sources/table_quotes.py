@@ -46,7 +46,7 @@ class Quotes:
         self.swallowed: list[int] = []
 
     def mended(self, file: Iterable[str], first: int) -> Iterator[str]:
-        """Yield the lines, with each unread cell that has a stray quote left empty."""
+        """Yield the lines, with each stray quote made text. An image or label may have none."""
         lines, opening = iter(file), ""
         line = next(lines, "")
         for number, following in enumerate(chain(lines, [""]), first):
@@ -87,5 +87,6 @@ class Quotes:
         if not strays.isdisjoint(self._columns):
             raise MalformedError(f"line {number}: a quote is misplaced or unclosed")
         self.stray.append(number)
-        kept = ("" if at in strays else cell for at, cell in enumerate(cells))
-        return self._separator.join(kept) + "\n"
+        for at in strays:
+            cells[at] = '"' + cells[at].replace('"', '""') + '"'
+        return self._separator.join(cells) + "\n"

@@ -1,19 +1,18 @@
 """Finds a table's separator, header and columns, and yields its rows in blocks."""
 
 import csv
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple, TextIO
 
-from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, is_image
-from pixelmill.dataset.sources.source import Index
+from pixelmill.dataset.sources.index import Index
+from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, is_image
 from pixelmill.dataset.sources.table_columns import Wanted
 from pixelmill.dataset.sources.table_json import Record, json_array, json_lines
 from pixelmill.dataset.sources.table_quotes import Quotes, cells_of_any_length
-from pixelmill.dataset.sources.text import MalformedError, is_comment
+from pixelmill.dataset.sources.text import MalformedError, is_comment, without_secrets
 from pixelmill.transforms.core.errors import DataError, brief, warn
 
 _HEAD_LINES = 50
@@ -24,7 +23,7 @@ _NUMBERS = re.compile(r"(?:[-+]?+\d++(?:\.\d++)?+(?:\s++|$))++", re.ASCII)
 
 
 class Block(NamedTuple):
-    """Some rows: the line of each, the column of names and those of labels, and any faults."""
+    """Some rows: the line of each, the columns of names, labels and extras, and any faults."""
 
     lines: Sequence[int]
     columns: list[list[Any]]
@@ -52,10 +51,15 @@ class Rows:
     """The rows of a table. `index` counts the lines that are none."""
 
     def __init__(
-        self, file: TextIO, wanted: Wanted, root: str, is_file: Callable[[str], bool], index: Index
+        self,
+        file: TextIO,
+        wanted: Wanted,
+        finder: Finder,
+        is_file: Callable[[str], bool],
+        index: Index,
     ) -> None:
         self._file, self._wanted, self._is_file, self._index = file, wanted, is_file, index
-        self._root, self.separator = root, ""
+        self._finder, self.separator = finder, ""
         # What the numbers of a block count.
         self.unit = "line"
         # The class of each label column, if they hold 0 or 1.
@@ -84,7 +88,8 @@ class Rows:
         titles = [n for n, line in enumerate(head[: max(start - 1, 0)], 1) if line.strip()]
         self._note("lines above the header", titles)
         columns = self._wanted.columns(header, flags)
-        self.plural = header[columns[-1]].strip().lower().endswith(("labels", "tags", "classes"))
+        last_label = header[columns[-1 - len(self._wanted.extras)]]
+        self.plural = last_label.strip().lower().endswith(("labels", "tags", "classes"))
         return self._cells(start, header, columns)
 
     def _records(self, numbered: Iterator[tuple[int, Record]]) -> Iterator[Block]:
@@ -99,7 +104,8 @@ class Rows:
                     spelling = {key.strip().casefold(): key for key in written}
                     header = list(spelling)
                     keys = keys or [header[at] for at in self._wanted.columns(header)]
-                    unlabelled = len(keys) == 1 and self._wanted.labels is None
+                    labels = len(keys) - 1 - len(self._wanted.extras)
+                    unlabelled = not labels and self._wanted.labels is None
                     if unlabelled and self._wanted.find(header, "label"):
                         raise self._error(f"line {line} has a label, and the first record has none")
                     picked = list(map(spelling.get, keys))
@@ -136,13 +142,13 @@ class Rows:
 
     def _entries(self, lines: Iterable[tuple[int, str]], count: bool) -> Iterator[tuple[int, str]]:
         for line, text in lines:
-            if is_comment(text) and not os.path.isfile(os.path.join(self._root, _spaced(text)[0])):
+            if is_comment(text) and not self._finder.is_file(_spaced(text)[0]):
                 self._note("comments", [line] * count)
             elif text.strip():
                 yield line, text
 
     def _no_header(self, head: list[str]) -> DataError:
-        shown = brief([line.strip() for line in head if line.strip()][:3])
+        shown = brief([without_secrets(line.strip()) for line in head if line.strip()][:3])
         image = self._wanted.image
         wanted = repr(image) if image else "such as 'image' or 'file' (or set image=)"
         return self._error(
@@ -151,7 +157,8 @@ class Rows:
         )
 
     def _cells(self, start: int, header: list[str], columns: list[int]) -> Iterator[Block]:
-        quotes, end = Quotes(self.separator, len(header), columns, self._is_file), start
+        strict = columns[: len(columns) - len(self._wanted.extras)]
+        quotes, end = Quotes(self.separator, len(header), strict, self._is_file), start
         reader = csv.reader(
             quotes.mended(islice(self._file, start, None), start + 1),
             delimiter=self.separator,

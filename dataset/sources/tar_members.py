@@ -1,7 +1,6 @@
 """Finds the members of a shard, and groups them into samples as WebDataset does."""
 
 import io
-import os
 import re
 import tarfile
 from collections import Counter
@@ -10,15 +9,20 @@ from itertools import groupby
 from operator import itemgetter
 from typing import BinaryIO, NamedTuple
 
-from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, is_junk
-from pixelmill.dataset.sources.source import Index
+from pixelmill.dataset.sources.index import Index
+from pixelmill.dataset.sources.listing import HEIC_EXTENSIONS, IMAGE_EXTENSIONS, is_junk
 from pixelmill.transforms.core.errors import brief
 
+LABEL = "cls"
+_COLUMNS = {LABEL: "label", "txt": "text"}
+_OWN_COLUMNS = ("key", "image", "label", "text", "index", "path")
 _LONGEST_HEADER = 1 << 16
 # More images under one key are more likely samples with names such as cat.1.jpg.
 _MOST_VIEWS = 8
 # An earlier one wins. HEIC is last, as it needs an extra.
-_IMAGE_SUFFIXES = (*(ending[1:] for ending in IMAGE_EXTENSIONS), "heic", "heif", "hif")
+# Where a dataset chooses its own files, HEIC is an image too, whether or not it can be decoded.
+IMAGE_ENDINGS = (*IMAGE_EXTENSIONS, *HEIC_EXTENSIONS)
+_IMAGE_SUFFIXES = tuple(ending[1:] for ending in IMAGE_ENDINGS)
 _METADATA = re.compile(r"__[^/]*__(?:/|$)")
 _ANNOTATION = re.compile(r"mask|seg|label|depth|normal|alpha|ann|gt|target|output")
 
@@ -57,7 +61,7 @@ def samples_in(file: BinaryIO, index: Index) -> list[tuple[str, Members]]:
             latest[key].update(run)
             continue
         if key in latest:
-            index.note("keys that come again", os.path.join(file.name, key))
+            index.note("keys that come again", key)
         latest[key] = run
         samples.append((key, run))
     return samples
@@ -73,7 +77,7 @@ def _runs(file: BinaryIO, index: Index) -> Iterator[tuple[str, Members]]:
                 run = {}
             run[place.suffix.lower()] = place
         if _METADATA.match(key) and not any(map(_is_image, run)):
-            index.note("files of metadata", os.path.join(file.name, key), len(run))
+            index.note("files of metadata", key, len(run))
         else:
             yield key, run
 
@@ -93,21 +97,17 @@ def _files(file: BinaryIO, index: Index) -> Iterator[tuple[str, Place]]:
         if any(map(is_junk, parts)):
             # The images of a hidden folder are a loss, and the twins that macOS adds are none.
             if stem and _is_image(suffix.lower()):
-                index.drop("images", "images in hidden folders", _path(file, parts))
+                index.drop("images", "images in hidden folders", "/".join(parts))
             else:
-                index.note("hidden files", _path(file, parts))
+                index.note("hidden files", "/".join(parts))
         elif not dot and (stem.isupper() or _METADATA.match("/".join(parts))):  # such as LICENSE
-            index.note("files of metadata", _path(file, parts))
+            index.note("files of metadata", "/".join(parts))
         elif not dot:
-            index.drop("images", "files without a suffix", _path(file, parts))
+            index.drop("images", "files without a suffix", "/".join(parts))
         elif member.name not in places:
-            index.drop("images", "links and special files", _path(file, parts))
+            index.drop("images", "links and special files", "/".join(parts))
         else:
             yield "/".join([*parts[:-1], stem]), Place(suffix, *places[member.name])
-
-
-def _path(file: BinaryIO, parts: list[str]) -> str:
-    return "/".join([file.name, *parts])
 
 
 def _headers(file: BinaryIO) -> Iterator[tarfile.TarInfo]:
@@ -122,9 +122,19 @@ def _headers(file: BinaryIO) -> Iterator[tarfile.TarInfo]:
         file.seek(archive.offset)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise tarfile.ReadError(f"it is truncated or damaged at byte {archive.offset:,}")
-        while rest := file.read(_LONGEST_HEADER):
-            if rest.strip(b"\0"):
-                raise tarfile.ReadError("data follows its end, as when shards are joined by cat")
+        check_end(file)
+
+
+def check_end(file: BinaryIO) -> None:
+    """Check that only zeros follow the block that ends a shard."""
+    while rest := file.read(_LONGEST_HEADER):
+        if rest.strip(b"\0"):
+            raise tarfile.ReadError("data follows its end, as when shards are joined by cat")
+
+
+def column_of(suffix: str) -> str:
+    """Return the name of the column for a file that is not the image."""
+    return _COLUMNS.get(suffix) or "." * (suffix in _OWN_COLUMNS) + suffix
 
 
 def images_of(samples: list[Members]) -> list[str | None]:

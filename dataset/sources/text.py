@@ -1,13 +1,14 @@
 """Reads text as people and their tools save it."""
 
+import io
 import math
+import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TextIO
 
-from pixelmill.dataset.sources.paths import exists, is_file
-from pixelmill.transforms.codecs.file import File
+from pixelmill.dataset import storage
 from pixelmill.transforms.core.errors import DataError, brief, raise_if_machine_fault
 
 _FLAGS = {
@@ -16,44 +17,56 @@ _FLAGS = {
 }
 
 
+_URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]{1,9}:\\?/\\?/[^\s\"']+")
+
+
+class _Text(io.TextIOWrapper):
+    """Text that knows its location, wherever that is."""
+
+    name = ""
+
+
 class MalformedError(DataError):
     """One entry of a file makes no sense. Whoever catches it adds the place."""
 
 
 def refuse_special(path: str) -> None:
     """Refuse a device or a pipe, which a file may name or link to, and which may never end."""
-    if not is_file(path) and exists(path):
+    if not storage.is_url(path) and not storage.is_file(path) and storage.exists(path):
         raise DataError("it is a folder, a device or a pipe, where a file belongs", path=path)
 
 
 def read_bytes(path: str) -> bytes:
     """Return the content of an ordinary file. Failures are `DataError`."""
     refuse_special(path)
-    return File(path).read()
+    return storage.file(path).read()
 
 
-def read_start(path: str, count: int) -> bytes:
+def read_start(path: str, count: int | None) -> bytes:
     """Return a file's first bytes, by which to tell its format, or none if it cannot be read."""
-    if not is_file(path):
-        return b""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.read(count)
-    except OSError as error:
+        return storage.read(path, 0, count)
+    except (OSError, ValueError) as error:  # a device or a pipe gives the second
         raise_if_machine_fault(error)
         return b""
 
 
 @contextmanager
-def open_text(path: str) -> Iterator[TextIO]:
-    """Open UTF-8 text, with or without a BOM, whatever its line ends. Failures are `DataError`."""
-    refuse_special(path)
+def open_text(path: str, content: bytes | None = None) -> Iterator[TextIO]:
+    """Open UTF-8 text, with or without a BOM, whatever its line ends. Failures are `DataError`.
+
+    `content` is the file's, if it has been read already.
+    """
+    if content is None:
+        refuse_special(path)
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        binary = storage.open_file(path) if content is None else io.BytesIO(content)
+        with _Text(binary, encoding="utf-8-sig") as file:
+            file.name = path
             yield file
     except OSError as error:
         raise_if_machine_fault(error)
-        raise DataError(f"cannot read the file: {error.strerror}", path=path) from error
+        raise DataError(f"cannot read the file: {error.strerror or error}", path=path) from error
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 20, 0) : error.start + 20]
         cause = f"the file is not UTF-8 text, near {near!r}. Save it with the encoding UTF-8."
@@ -66,11 +79,21 @@ def open_text(path: str) -> Iterator[TextIO]:
         raise DataError(f"cannot read the file: {error}", path=path) from error
 
 
-def read_lines(path: str) -> list[tuple[int, str]]:
+def read_lines(path: str, content: bytes | None = None) -> list[tuple[int, str]]:
     """Return the number and text of each line that is not blank."""
-    with open_text(path) as file:
+    with open_text(path, content) as file:
         lines = enumerate(map(str.strip, file), 1)
         return [(number, line) for number, line in lines if line]
+
+
+def without_secrets(text: str) -> str:
+    """Return a line of a file for a message, less the passwords and queries of its URLs."""
+    return _URL.sub(lambda url: storage.shown(url[0].replace("\\/", "/")), text)
+
+
+def quoted(value: Any) -> str:
+    """Like `brief`, for what a file holds, which may be a URL with a secret."""
+    return brief(without_secrets(value) if isinstance(value, str) else value)
 
 
 def is_comment(line: str) -> bool:

@@ -1,6 +1,5 @@
 """Pascal VOC's XML annotations and palette masks."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY
@@ -9,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import step
 from pixelmill.dataset.sources.classes import (
     Classes,
@@ -18,15 +18,7 @@ from pixelmill.dataset.sources.classes import (
     sort_classes,
     to_name,
 )
-from pixelmill.dataset.sources.instances import FLAGS, Instances, instance_columns
-from pixelmill.dataset.sources.listing import Lister
-from pixelmill.dataset.sources.mask_files import check_masks
-from pixelmill.dataset.sources.packed import PackedText
-from pixelmill.dataset.sources.paths import exists
-from pixelmill.dataset.sources.photo import fitted_mask
-from pixelmill.dataset.sources.source import Source, expand
-from pixelmill.dataset.sources.splits import Split
-from pixelmill.dataset.sources.tally import (
+from pixelmill.dataset.sources.flaws import (
     NO_IMAGE,
     NO_LABELS,
     count_unlisted,
@@ -35,6 +27,14 @@ from pixelmill.dataset.sources.tally import (
     note_repeats,
     warn_at,
 )
+from pixelmill.dataset.sources.instances import FLAGS, Instances, instance_columns
+from pixelmill.dataset.sources.listing import Lister
+from pixelmill.dataset.sources.many_files import LabelFiles
+from pixelmill.dataset.sources.mask_files import LOSSY, check_masks
+from pixelmill.dataset.sources.packed import PackedText
+from pixelmill.dataset.sources.photo import fitted_mask
+from pixelmill.dataset.sources.source import Source
+from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.text import read_start, to_flag, to_whole
 from pixelmill.dataset.sources.voc_labelmap import Labelmap, is_colour_png
 from pixelmill.dataset.sources.voc_layout import VocLayout
@@ -57,16 +57,16 @@ _SOME_MASKS = "masks left out because other images have none"
 class _Annotations(Instances):
     labelmap: Labelmap | None = None
 
-    def __init__(self, root: str, stored: bool, flags: list[str]) -> None:
-        super().__init__(root, stored)
+    def __init__(self, layout: VocLayout, stored: bool, flags: list[str]) -> None:
+        super().__init__(layout.root, layout.fence, stored)
         self.masks, self.places = PackedText(), PackedText()
         self.flags: dict[str, list[bool]] = {tag: [] for tag in flags}
 
-    def read(self, row: int, path: str, origin: int) -> tuple[int, int]:
+    def read(self, row: int, path: str, content: bytes | DataError, origin: int) -> tuple[int, int]:
         """Add one file's objects, and return the height and width that it declares."""
         place, seen = path, set()
         try:
-            root = parse(path)
+            root = parse(path, content)
             size = [to_whole(text_of(root, f"size/{s}") or 0, s) for s in ("height", "width")]
             for item in root.iter("object"):
                 place = f"{path}, line {item.get('line')}"
@@ -88,29 +88,37 @@ class _Annotations(Instances):
         return self.masks[row] if self.masks else ""
 
     def columns(self, row: int, path: str) -> dict[str, Any]:
-        columns, frame = self.annotated(row, path)
+        columns, frame = self.annotated(row)
         if self.masks:
             known = self.labelmap
             convert = partial(known.to_numbers, numbers=self.numbers) if known else None
-            columns["mask"] = fitted_mask(self.masks[row], frame, self.stored, convert)
+            columns["mask"] = fitted_mask(
+                self.masks[row], frame, self.stored, convert, reported=LOSSY in self.mended
+            )
         return columns
 
 
 @step("Voc")
 class Voc(Source[_Annotations]):
-    """A dataset laid out as Pascal VOC is. `root` holds ImageSets, JPEGImages and Annotations.
+    """A dataset laid out as Pascal VOC is.
 
     Samples have `image`, `boxes`, `labels`, `difficult`, `index` and `path`, and a `mask` if the
-    split has one for every image. `split` names a list in ImageSets/Main or, failing that or with
-    `masks=True`, in ImageSets/Segmentation. Without ImageSets, the samples are the XML files in
-    the split's folder, or in `root`. `truncated` adds that flag as a column.
+    split has one for every image. Label 0 is the background, as in the masks. Then come Pascal's
+    twenty classes or, if there are others, all the files' names sorted.
 
-    Label 0 is the background, as in the masks; then come Pascal's twenty classes or, if there are
-    others, all the files' names sorted. `classes` sets another order, and `numbering="split"`
-    numbers only the split's own names, sorted, from 0.
-
-    The files count pixels from 1, so `xmin` and `ymin` lose 1, unless `origin` is 0. `frame` and
-    `overshoot` are as for `Coco`, and `extensions` as for `ImageFolder`.
+    Args:
+        root: The folder that holds ImageSets, JPEGImages and Annotations.
+        split: The name of a list in ImageSets/Main or, failing that, in ImageSets/Segmentation.
+            Without ImageSets, the samples are the XML files in the split's folder, or in `root`.
+        classes: Another order of the classes.
+        numbering: "split" numbers only the split's own names, sorted, from 0.
+        truncated: Whether to add the files' `truncated` flag as a column.
+        masks: True takes the list from ImageSets/Segmentation, and gives masks. False gives none.
+        origin: The number of the first pixel in the files. With 1, `xmin` and `ymin` lose 1.
+        frame: "stored" if the annotations were made on photos before their EXIF rotation. "auto"
+            takes them to be so where the declared size fits only the stored image.
+        overshoot: The share of the image's side by which a box may stick out and be clipped.
+        extensions: The endings of the images to read, in place of the usual ones.
     """
 
     root: PathText
@@ -132,7 +140,9 @@ class Voc(Source[_Annotations]):
     @property
     def spec(self) -> dict[str, Spec]:
         """What is known of each column of one sample. The files say whether there is a mask."""
-        found = self.masks is None and exists(expand(self.root)) and self._index.masks
+        found = (
+            self.masks is None and storage.exists(storage.locate(self.root)) and self._index.masks
+        )
         return super().spec | ({"mask": ENCODED} if found else {})
 
     @property
@@ -143,30 +153,36 @@ class Voc(Source[_Annotations]):
 
     def _scan(self) -> _Annotations:
         lister = Lister(self.name, self.extensions)
-        layout = VocLayout(expand(self.root), self.split, bool(self.masks), lister)
+        layout = VocLayout(storage.locate(self.root), self.split, bool(self.masks), lister)
         entries = layout.entries
         if not any(entry.xml or entry.mask for entry in entries):
             first = f". It starts with {brief(entries[0].stem)}" if entries else ""
             raise DataError(f"it names no XML file and no mask{first}", path=layout.origin)
-        index = _Annotations(layout.root, self.frame == "stored", self._flags)
+        index = _Annotations(layout, self.frame == "stored", self._flags)
         index.roles = self.sample_schema.roles
         index.labelmap = Labelmap(layout.labelmap) if layout.labelmap else None
         drawn = index.labelmap.names if index.labelmap else []
-        index.numbers = number_classes(self._given_classes or self._classes_in(layout, drawn))
+        own = [layout.path(entry.xml) for entry in entries if entry.xml]
+        of_all = self.numbering == "dataset" and not self._given_classes
+        naming = list(map(layout.path, layout.all_xml)) if of_all else own
+        files = LabelFiles(naming)
+        names = self._given_classes or self._classes(_names_in(layout.root, naming, files), drawn)
+        index.numbers = number_classes(names)
         index.names.extend([entry.image for entry in entries])
-        cure = ""
+        cure, contents = "", files.read(own)
         for row, (stem, place, image, xml, mask) in enumerate(entries):
             size = 0, 0
             if unread := layout.unread.get(image):
                 cure = cure or how_to_list(list(layout.unread.values()), index)
                 index.fault(row, place, f"its image {unread!r} is left out for its ending. {cure}")
             if xml:
-                size = index.read(row, os.path.join(layout.root, xml), self.origin)
+                size = index.read(row, layout.path(xml), next(contents), self.origin)
             elif not mask and layout.all_xml:
                 index.fault(row, place, f"Annotations has no {brief(stem + '.xml')}")
             if self.masks and not mask:
                 index.fault(row, place, f"SegmentationClass has no {brief(stem)}")
             index.declare(row, *size)
+        index.measure()
         count_unlisted(index, lister)
         _count_unpaired(index, layout)
         if self.masks is not False:
@@ -176,7 +192,7 @@ class Voc(Source[_Annotations]):
         return index
 
     def _add_masks(self, index: _Annotations, layout: VocLayout) -> None:
-        paths = [entry.mask and os.path.join(layout.root, entry.mask) for entry in layout.entries]
+        paths = [entry.mask and layout.path(entry.mask) for entry in layout.entries]
         found = list(filter(None, paths))
         if not (self.masks or all(paths)):
             note_all(index, _SOME_MASKS, found)
@@ -194,11 +210,11 @@ class Voc(Source[_Annotations]):
                 f".classes does. Pass classes={drawn}."
             )
 
-    def _classes_in(self, layout: VocLayout, drawn: list[str]) -> Sequence[str]:
+    def _classes(self, names: list[str], drawn: list[str]) -> Sequence[str]:
         """Return the classes that the XML files name, and then those that only masks have."""
         if self.numbering == "split":
-            return _names_in(layout.root, [entry.xml for entry in layout.entries if entry.xml])
-        names = [name for name in _names_in(layout.root, layout.all_xml) if name != "background"]
+            return names
+        names = [name for name in names if name != "background"]
         if drawn and not names:
             return drawn
         boxed = _PASCAL if set(names) <= set(_PASCAL) else ["background", *names]
@@ -207,11 +223,7 @@ class Voc(Source[_Annotations]):
 
 def _count_unpaired(index: _Annotations, layout: VocLayout) -> None:
     """Count the images and XML files that lack one another, or come twice."""
-    entries, total = layout.entries, len(layout.entries)
-
-    def path(name: str) -> str:
-        return os.path.join(layout.root, name)
-
+    entries, total, path = layout.entries, len(layout.entries), layout.path
     for name in layout.unannotated:
         index.drop("images", "images without an XML file left out", path(name))
     lost = (entry for entry in entries if entry.image in layout.missing)
@@ -225,11 +237,11 @@ def _count_unpaired(index: _Annotations, layout: VocLayout) -> None:
     warn_at(0.5, "Voc", index, _UNLISTED, len(layout.all_xml), "They are in no split.")
 
 
-def _names_in(root: str, files: list[str]) -> list[str]:
+def _names_in(root: str, paths: list[str], files: LabelFiles) -> list[str]:
     """Return the names of the objects in these files, sorted."""
     names: set[str] = set()
-    for file in files:
+    for path, content in zip(paths, files.read(paths), strict=True):
         with suppress(DataError):  # it is reported with its sample
-            items = parse(os.path.join(root, file)).iter("object")
+            items = parse(path, content).iter("object")
             names.update(to_name(text_of(item, "name")) for item in items)
     return sort_classes(names, root)

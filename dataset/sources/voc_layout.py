@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pixelmill.dataset import storage
+from pixelmill.dataset.sources.flaws import UNREAD_EXTENSIONS
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, Lister, folded
-from pixelmill.dataset.sources.paths import is_file, is_folder
+from pixelmill.dataset.sources.many_files import LabelFiles
+from pixelmill.dataset.sources.paths import Fence
 from pixelmill.dataset.sources.splits import SPLITS, split_names
-from pixelmill.dataset.sources.tally import UNREAD_EXTENSIONS
 from pixelmill.dataset.sources.text import is_comment, to_path
 from pixelmill.dataset.sources.voc_lists import in_no_list, lists_folder, read_split, to_stem
 from pixelmill.dataset.sources.voc_xml import NotVocError, parse, text_of
@@ -40,12 +42,15 @@ class VocLayout:
     """
 
     def __init__(self, root: str, split: str, segmentation: bool, lister: Lister) -> None:
-        if is_file(root):
+        if storage.is_file(root) and not storage.is_folder(root):
             _refuse_other_xml([root])
             raise ParameterError(f"Voc: root must be the dataset's folder; {root!r} is a file")
+        if storage.is_url(root):  # one listing answers all that follows, or says why none can
+            Lister("Voc").entries(root)
         lists = lists_folder(root)
         self.root = os.path.dirname(lists) if lists else root
-        self._finder, self._lister = Finder(self.root), lister
+        self.fence = Fence(self.root)
+        self._finder, self._lister = Finder(self.root, self.fence), lister
         self.missing: set[str] = set()  # the images of `entries` that are not there
         self.unread: dict[str, str] = {}  # and, for some, the file with another ending
         self.unannotated: list[str] = []  # the images that are left out for having no XML file
@@ -60,6 +65,10 @@ class VocLayout:
         labelmap = self._masks and self._finder.find("labelmap", [".txt"])
         self.labelmap = labelmap and os.path.join(self.root, labelmap)
 
+    def path(self, name: str) -> str:
+        """Return the location of a name, such as one of an entry's."""
+        return self.fence.join(self.root, name) or name
+
     def _use_folders(self, base: str) -> None:
         self._images = self._folder(base, "JPEGImages", "images") or base
         self._xml = self._folder(base, "Annotations") or base
@@ -67,7 +76,7 @@ class VocLayout:
 
     def _folder(self, base: str, *names: str) -> str:
         found = (self._finder.respell(os.path.join(base, name)) for name in names)
-        return next((name for name in found if is_folder(os.path.join(self.root, name))), "")
+        return next(filter(self._finder.is_folder, found), "")
 
     def _walk(self, folder: str, lister: Lister) -> list[str]:
         paths = lister.walk(os.path.join(self.root, folder))
@@ -76,7 +85,7 @@ class VocLayout:
     def _listed(self, lists: str, lines: list[tuple[str, int, str]]) -> None:
         self.origin, self.entries = lines[0][0], []
         for file, number, text in lines:
-            entry = self._entry(to_stem(text), f"{file}, line {number}")
+            entry = self._entry(to_stem(storage.shown(text)), f"{file}, line {number}")
             if not (entry.xml or entry.mask) and (path := _PATH.fullmatch(to_path(text))):
                 entry = self._entry(to_stem(path[1] or path[2]), entry.place)
             if entry.xml or entry.mask or not is_comment(text):
@@ -136,9 +145,10 @@ class VocLayout:
         unread = {_key(path): path for path in passed}
         lost = [entry for entry in self.entries if entry.image in self.missing and entry.xml]
         keys = {entry.xml: _key(entry.xml) for entry in lost}
-        for xml, key in keys.items():
-            if key not in named and key not in unread:
-                keys[xml] = _key(self._filename(xml)) or key
+        unknown = [xml for xml, key in keys.items() if key not in named and key not in unread]
+        paths = list(map(self.path, unknown))
+        for xml, path, content in zip(unknown, paths, LabelFiles(paths).read(paths), strict=True):
+            keys[xml] = _key(_filename(path, content)) or keys[xml]
         claims = Counter(keys.get(xml) or _key(xml) for xml in rivals)
         for row, entry in enumerate(self.entries):
             key = keys.get(entry.xml, "")
@@ -148,13 +158,14 @@ class VocLayout:
                 self.unread[entry.image] = unread[key]
         self.missing -= self.unread.keys()
 
-    def _filename(self, xml: str) -> str:
-        try:
-            root = parse(os.path.join(self.root, xml))
-        except DataError:  # it is reported with its sample
-            return ""
-        name = os.path.basename(to_path(text_of(root, "filename") or text_of(root, "path")))
-        return name if not name or name.lower().endswith(_ANY_IMAGE) else f"{name}.jpg"
+
+def _filename(path: str, content: bytes | DataError) -> str:
+    try:
+        root = parse(path, content)
+    except DataError:  # it is reported with its sample
+        return ""
+    name = os.path.basename(to_path(text_of(root, "filename") or text_of(root, "path")))
+    return name if not name or name.lower().endswith(_ANY_IMAGE) else f"{name}.jpg"
 
 
 def _key(name: str) -> str:

@@ -3,8 +3,8 @@
 import os
 import re
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.listing import Finder, Lister, folded, is_image
-from pixelmill.dataset.sources.paths import is_folder
 from pixelmill.dataset.sources.splits import SPLITS, split_names
 from pixelmill.dataset.sources.text import read_lines, to_path
 from pixelmill.transforms.core.errors import DataError, ParameterError, brief
@@ -17,7 +17,7 @@ def lists_folder(root: str) -> str:
     """Return the folder ImageSets in `root`, or in the folders of Pascal's archives, or ""."""
     for bases in ([root], _years(root), _years(os.path.join(root, "VOCdevkit"))):
         paths = [os.path.join(base or ".", Finder(base).respell("ImageSets")) for base in bases]
-        if len(found := list(filter(is_folder, paths))) > 1:
+        if len(found := list(filter(storage.is_folder, paths))) > 1:
             raise ParameterError(f"Voc: root must hold one folder ImageSets; {root!r} has {found}")
         if found:
             return found[0]

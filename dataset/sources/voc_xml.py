@@ -9,7 +9,7 @@ from xml.parsers import expat
 from pixelmill.dataset.sources.box_formats import Box, around_rotated, to_corners
 from pixelmill.dataset.sources.instances import bounds
 from pixelmill.dataset.sources.text import MalformedError, read_bytes, to_number
-from pixelmill.transforms.core.errors import brief
+from pixelmill.transforms.core.errors import DataError, brief
 
 _CORNERS = ("left_top", "right_top", "right_bottom", "left_bottom")
 _NUMBER = re.compile(r"-?\d+(\.\d*)?(e-?\d+)?")
@@ -19,8 +19,13 @@ class NotVocError(MalformedError):
     """A file is XML, but of another kind."""
 
 
-def parse(path: str) -> Element:
-    """Return an XML file's tree, with tags in lower case and the line of each."""
+def parse(path: str, content: bytes | DataError | None = None) -> Element:
+    """Return an XML file's tree, with tags in lower case and the line of each.
+
+    `content` is what reading the file gave, if it has been read already.
+    """
+    if isinstance(content, DataError):
+        raise content
 
     def start(tag: str, attributes: Any) -> None:
         builder.start(tag.lower(), {"line": str(parser.CurrentLineNumber)})
@@ -35,7 +40,7 @@ def parse(path: str) -> Element:
     parser.EndElementHandler = lambda tag: builder.end(tag.lower())
     parser.CharacterDataHandler = builder.data
     try:
-        parser.Parse(read_bytes(path), True)
+        parser.Parse(read_bytes(path) if content is None else content, True)
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise MalformedError(f"cannot read the XML: {error}") from None
     root = builder.close()

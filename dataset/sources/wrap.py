@@ -1,6 +1,5 @@
 """Another library's dataset."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, NoReturn
@@ -15,12 +14,14 @@ from pixelmill.transforms.backends.annotations.coordinates import Converted, con
 from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.codecs.file import is_record
 from pixelmill.transforms.core.cached import cached_property
+from pixelmill.transforms.core.clock import time_step
 from pixelmill.transforms.core.errors import (
     DataError,
     FormatError,
     SpecError,
     raise_if_machine_fault,
 )
+from pixelmill.transforms.core.extras import is_instance
 from pixelmill.transforms.core.params import Parsed, Some, UnfitError
 from pixelmill.transforms.core.roles import CORNERS, USUAL_ROLES, BoxFormat
 from pixelmill.transforms.core.schema import Schema
@@ -44,12 +45,20 @@ class Wrap(Dataset):
 
     An item that is a dict gives its columns. A pair gives `image` and `label`, or `image` and
     `mask` if the second is a mask, or `image` and the columns of a dict. Anything else is the
-    `image`. `columns` names the parts of other tuples, and `index` is added.
-    `Decode` reads Hugging Face's undecoded images.
+    `image`. `index` is added. `Decode` reads Hugging Face's undecoded images.
 
     Tensors become arrays that keep torchvision's meaning: an image has its channels first,
     `BoundingBoxes` become corners, and `area` and `iscrowd` go with their boxes. The loader's
     threads read items at the same time: use `workers=0` if the sequence cannot bear that.
+
+    Args:
+        sequence: The dataset or list.
+        columns: Names for the parts of items that are tuples.
+
+    Example:
+        >>> pairs = [(np.zeros((32, 32, 3), np.uint8), 7)] * 10
+        >>> list(ds.Wrap(pairs)[0])
+        ['image', 'label', 'index']
     """
 
     sequence: Annotated[Any, Parsed(_indexable, _SEQUENCE)]
@@ -105,7 +114,7 @@ class Wrap(Dataset):
         request.epoch.workers.check()
         empty = Batch({}, USUAL_ROLES, request.slots, lambda _: (row, None))
         try:
-            item = self.sequence[row]
+            item = time_step(repr(self), self.sequence.__getitem__, row)
         except OSError as error:  # how Pillow, and so most datasets, report a bad file
             raise_if_machine_fault(error)
             bad = DataError(f"cannot read the item: {error}", row, error.filename)
@@ -113,36 +122,12 @@ class Wrap(Dataset):
         except Exception as error:
             empty.blame(error)
             raise
-        columns = {name: _plain(name, value) for name, value in self._name(item).items()}
-        stored = columns["image"]["path"] if is_record(columns.get("image")) else None
-        columns.setdefault("index", row)
-        roles = USUAL_ROLES
-        if "boxes" in columns:
-            listed = [name for name in ("area", "iscrowd") if np.ndim(columns.get(name, 0)) == 1]
-            roles = roles.declare(dict.fromkeys(listed, "instance"))
-        path = origin_of_sample(columns)[1] or stored
-        origin = request.slots, lambda _: (row, path)
-        return Batch.of_sample(columns, roles, *origin, request.epoch.context)
+        return sample_of_item(self.name, item, self.columns, row, request)
 
     @cached_property
     def _kinds(self) -> Mapping[str, Any]:
         features = getattr(self.sequence, "features", None)  # each look may make a copy
         return features if isinstance(features, Mapping) else {}
-
-    def _name(self, item: Any) -> Mapping[str, Any]:
-        if isinstance(item, Mapping):
-            return item
-        parts: Sequence[Any] = item if isinstance(item, tuple | list) else (item,)
-        if not self.columns and len(parts) == 2 and isinstance(parts[1], Mapping):
-            return {"image": parts[0], **parts[1]}
-        usual = "image", "mask" if len(parts) == 2 and _is_mask(parts[1]) else "label"
-        names = self.columns or getattr(item, "_fields", usual[: len(parts)])
-        if len(names) != len(parts):
-            raise SpecError(
-                f"Wrap: an item has {len(parts)} parts, for the columns {list(names)}. "
-                "Name each part with columns=[...]."
-            )
-        return dict(zip(names, parts, strict=True))
 
     def sample_fingerprint(self) -> str:
         return digest([repr(self), len(self)])  # items may be random, so none is read
@@ -152,6 +137,38 @@ class Wrap(Dataset):
             "Wrap cannot be saved, as it holds an object and not a description. "
             "Save the pipeline alone, or use a source that reads files."
         )
+
+
+def sample_of_item(
+    source: str, item: Any, names: Sequence[str] | None, index: int, request: Request
+) -> Batch:
+    """Return another library's item as the one sample that is requested."""
+    columns = {name: _plain(name, value) for name, value in _named(source, item, names).items()}
+    stored = columns["image"]["path"] if is_record(columns.get("image")) else None
+    columns.setdefault("index", index)
+    roles = USUAL_ROLES
+    if "boxes" in columns:
+        listed = [name for name in ("area", "iscrowd") if np.ndim(columns.get(name, 0)) == 1]
+        roles = roles.declare(dict.fromkeys(listed, "instance"))
+    path = origin_of_sample(columns)[1] or stored
+    origin = request.slots, lambda _: (index, path)
+    return Batch.of_sample(columns, roles, *origin, request.epoch.context)
+
+
+def _named(source: str, item: Any, given: Sequence[str] | None) -> Mapping[str, Any]:
+    if isinstance(item, Mapping):
+        return item
+    parts: Sequence[Any] = item if isinstance(item, tuple | list) else (item,)
+    if not given and len(parts) == 2 and isinstance(parts[1], Mapping):
+        return {"image": parts[0], **parts[1]}
+    usual = "image", "mask" if len(parts) == 2 and _is_mask(parts[1]) else "label"
+    names = given or getattr(item, "_fields", usual[: len(parts)])
+    if len(names) != len(parts):
+        raise SpecError(
+            f"{source}: an item has {len(parts)} parts, for the columns {list(names)}. "
+            "Name each part with columns=[...]."
+        )
+    return dict(zip(names, parts, strict=True))
 
 
 def _names(feature: Any) -> list[str]:
@@ -164,8 +181,8 @@ def _is_mask(value: Any) -> bool:
 
 
 def _is_typed(value: Any, kind: str) -> bool:
-    """Say whether a value is one of torchvision's typed tensors, without importing it."""
-    return isinstance(value, getattr(sys.modules.get("torchvision.tv_tensors"), kind, ()))
+    """Say whether a value is one of torchvision's typed tensors."""
+    return is_instance(value, "torchvision.tv_tensors", kind)
 
 
 def _plain(name: str, value: Any) -> Any:

@@ -3,11 +3,12 @@
 import os
 from itertools import chain
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.classes import to_name
 from pixelmill.dataset.sources.listing import Finder
-from pixelmill.dataset.sources.paths import exists, is_file, tails
+from pixelmill.dataset.sources.paths import Fence, can_list, tails
 from pixelmill.dataset.sources.splits import SPLITS, split_names
-from pixelmill.dataset.sources.text import MalformedError, read_lines, to_path, to_whole
+from pixelmill.dataset.sources.text import MalformedError, quoted, read_lines, to_path, to_whole
 from pixelmill.dataset.sources.yolo_exports import read_keys
 from pixelmill.transforms.core.errors import DataError, ParameterError, brief, warn
 
@@ -22,9 +23,10 @@ class YoloConfig:
         try:
             file, self._keys = read_keys(path)
             self._folder = os.path.dirname(file)
+            self.fence = Fence(self._folder)
             # Only aliases make a value much longer than its file; the rest is room for a path.
-            self._most_text = os.path.getsize(file) + 4096
-            self._root = os.path.expanduser(to_path("".join(self._list("path"))))
+            self._most_text = storage.status(file).size + 4096
+            self._root = self._as_path(os.path.expanduser(to_path("".join(self._list("path")))))
             self.names = self._names()
             # The number of keypoints, and of values for each.
             self.points = [to_whole(v, "kpt_shape") for v in self._list("kpt_shape")] or [0, 3]
@@ -49,14 +51,15 @@ class YoloConfig:
 
     def bases(self, *folders: str) -> list[str]:
         """Return the dataset's own folders that names may start from."""
-        return [*folders, os.path.join(self._folder, self._root), self._folder]
+        bases = [*folders, _join(self._folder, self._root), self._folder]
+        return list(filter(self.fence.holds, bases))
 
     def places(self, name: str, *folders: str) -> list[str]:
         """Return the paths that a name may stand for, the likeliest first."""
-        bases = [*folders, os.path.join(self._folder, self._root)]
+        name, bases = self._as_path(name), [*folders, _join(self._folder, self._root)]
         # A list's lines, and a `path`, may also start from the working folder.
         bases += [self._root] * bool(self._root) + [self._folder] + [""] * bool(folders)
-        paths = [os.path.join(base, name) for base in bases]
+        paths = [_join(base, name) for base in bases]
         # Exports start names with a stray folder, or keep the paths of another machine.
         parts = name.split("/")
         if parts[0] in ("..", "data") and len(parts) > 1:
@@ -64,18 +67,28 @@ class YoloConfig:
         elif not parts[0] or parts[0].endswith(":"):
             starts = range(max(len(parts) - 8, 1), len(parts) - 1)
             paths += [os.path.join(self._folder, *parts[start:]) for start in starts]
-        return list(dict.fromkeys(map(os.path.normpath, paths)))
+        return list(filter(self.fence.holds, dict.fromkeys(map(storage.normal, paths))))
+
+    def _as_path(self, name: str) -> str:
+        """Return a name such that it is not fetched, if it is the URL of another place."""
+        foreign = storage.is_url(name) and not self.fence.holds(name)
+        return os.path.normpath(storage.shown(name)) if foreign else name
 
     def _locate(self, entry: str) -> str:
         if path := self._find(entry):
             return path
-        tried = self.places(entry)
+        if storage.is_url(entry) or not (tried := self.places(entry)):
+            raise ParameterError(f"Yolo: in {self._path!r}, {self.fence.refusal(entry)}")
+        if not can_list(tried[0]) and not entry.lower().endswith(".txt"):
+            return tried[0]  # listing it says why that cannot be done
         raise ParameterError(f"Yolo: {self._path!r} names {entry!r}, but none of {tried} exists")
 
     def _find(self, name: str) -> str:
         ends = [os.path.join(self._folder, tail) for tail in self._tails(name)]
-        tried, respell = self.places(name), Finder().respell
-        return next(filter(exists, chain(tried, map(respell, tried), map(respell, ends))), "")
+        tried = self.places(name)
+        # To respell a place above the dataset could take a listing of the whole bucket.
+        near = [one for one in tried if one.startswith(self._folder) or not storage.is_url(one)]
+        return next(filter(storage.exists, chain(tried, map(Finder().respell, near + ends))), "")
 
     def _tails(self, name: str) -> list[str]:
         """Return the ends of a name that still tell it from those of the other splits."""
@@ -121,9 +134,9 @@ class YoloConfig:
 
     def _names_in(self, given: str, count: list[int]) -> dict[int, str]:
         """Read Darknet's file of names, where a class's number is that of its line."""
-        beside = os.path.join(self._folder, to_path(given))
-        if not is_file(file := beside if is_file(beside) else self._find(to_path(given))):
-            raise MalformedError(f"names must be a list or a file of names; got {brief(given)}")
+        file = self.fence.join(self._folder, to_path(given)) or ""
+        if not storage.is_file(file) and not storage.is_file(file := self._find(to_path(given))):
+            raise MalformedError(f"names must be a list or a file of names; got {quoted(given)}")
         lines = read_lines(file)
         if lines and count == [lines[-1][0]]:
             return {number - 1: name for number, name in lines}
@@ -141,3 +154,7 @@ class YoloConfig:
             wanted = f"pair the {self.points[0]} keypoints"
             raise MalformedError(f"flip_idx must {wanted}; got {brief(order)}")
         return tuple((i, other) for i, other in enumerate(order) if i < other) if order else None
+
+
+def _join(folder: str, name: str) -> str:
+    return name if storage.is_url(name) else os.path.join(folder, name)

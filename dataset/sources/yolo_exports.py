@@ -5,8 +5,9 @@ import os
 import re
 from typing import Any
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.listing import Finder, Lister
-from pixelmill.dataset.sources.paths import exists, is_file, is_folder
+from pixelmill.dataset.sources.paths import absolute
 from pixelmill.dataset.sources.splits import SPLITS
 from pixelmill.dataset.sources.text import MalformedError, is_comment, open_text, read_lines
 from pixelmill.transforms.core.errors import brief, warn
@@ -16,7 +17,7 @@ _NAMES = ("classes.txt", "_darknet.labels", "obj.names", "classes.names", "label
 
 def read_keys(path: str) -> tuple[str, dict[str, Any]]:
     """Return the file that names the classes, and the keys, whose paths start from its folder."""
-    if is_folder(path):
+    if storage.is_folder(path):
         if not (config := _config_in(path)):
             names = _names_in(path)
             return names, _keys_of_folder(path, names)
@@ -24,7 +25,7 @@ def read_keys(path: str) -> tuple[str, dict[str, Any]]:
     name = os.path.basename(path).lower()
     if name in _NAMES or name.endswith(".names"):
         # LabelImg saves it among the label files.
-        folder = os.path.dirname(os.path.abspath(path))
+        folder = os.path.dirname(absolute(path))
         above = os.path.basename(folder).lower() == "labels"
         return path, _keys_of_folder(os.path.dirname(folder) if above else folder, path)
     return path, _darknet(path) if _is_darknet(path) else _yaml(path)
@@ -43,7 +44,9 @@ def _names_in(folder: str) -> str:
     inner = (place.format(split) for split in SPLITS for place in ("{}", "labels/{}", "{}/labels"))
     for below in ("", "labels", "images", *inner):
         for name in _NAMES:
-            if is_file(path := os.path.join(folder, finder.respell(os.path.join(below, name)))):
+            if storage.is_file(
+                path := os.path.join(folder, finder.respell(os.path.join(below, name)))
+            ):
                 return path
     raise MalformedError(
         "it holds no data.yaml, obj.data or classes.txt. Add a classes.txt, a name to a line.",
@@ -53,17 +56,19 @@ def _names_in(folder: str) -> str:
 
 def _keys_of_folder(folder: str, names: str) -> dict[str, Any]:
     """A split is a list or a folder of its name. If none has one, all is "train"."""
-    folder, finder = os.path.abspath(folder), Finder(folder)
+    folder, finder = absolute(folder), Finder(folder)
 
     def first(*places: str) -> str:
-        return next(filter(exists, (os.path.join(folder, finder.respell(p)) for p in places)), "")
+        paths = (os.path.join(folder, finder.respell(place)) for place in places)
+        return next(filter(storage.exists, paths), "")
 
     places = ("{}/images", "images/{}", "{}", "obj_{}_data", "{}.txt")
     keys: dict[str, Any] = {split: first(*(p.format(split) for p in places)) for split in SPLITS}
     if not any(keys.values()):
         keys["train"] = first("images") or folder
     notes = os.path.join(os.path.dirname(names), "notes.json")
-    keys["names"] = (is_file(notes) and _label_studio_names(notes, names)) or os.path.abspath(names)
+    numbered = storage.is_file(notes) and _label_studio_names(notes, names)
+    keys["names"] = numbered or absolute(names)
     return keys
 
 

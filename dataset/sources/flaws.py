@@ -4,24 +4,25 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
-from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Lister, is_junk
-from pixelmill.dataset.sources.source import Index
+from pixelmill.dataset.sources.index import Index
+from pixelmill.dataset.sources.listing import HEIC_EXTENSIONS, IMAGE_EXTENSIONS, Lister, is_junk
+from pixelmill.dataset.sources.many_files import map_files
 from pixelmill.dataset.sources.text import read_start
+from pixelmill.transforms.codecs.formats import format_of
 from pixelmill.transforms.core.errors import warn
 
 NO_IMAGE, NO_LABELS = "labels without an image", "images without labels"
 
-_HEIC = (".heic", ".heif", ".hif")
 # Pictures that people keep among the others, in formats that are listed only on request.
 UNREAD_EXTENSIONS = (
-    *_HEIC,
+    *HEIC_EXTENSIONS,
     *(".jxl", ".j2k", ".jpx", ".jpf", ".jxr", ".qoi", ".tga", ".pcx", ".dib", ".dds", ".psd"),
     *(".svg", ".exr", ".hdr", ".pfm", ".dcm", ".dicom", ".nii", ".nii.gz", ".svs", ".fits"),
     *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw"),
 )
 _ENDING = re.compile(r"\.[a-z][a-z0-9]*$", re.IGNORECASE)
-_PICTURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\0|MM\0\*|.{128}DICM", re.S)
 
 
 def note_all(index: Index, flaw: str, examples: Iterable[str]) -> None:
@@ -51,7 +52,8 @@ def count_unlisted(index: Index, lister: Lister) -> list[str]:
     passed = [path for path in dict.fromkeys(lister.ignored) if not is_junk(os.path.basename(path))]
     known = [path for path in passed if path.lower().endswith(IMAGE_EXTENSIONS + UNREAD_EXTENSIONS)]
     # Downloads often lose their ending, or gain a tail: photo.jpg_large.
-    nameless = [p for p in passed if not _ENDING.search(p) and _PICTURE.match(read_start(p, 132))]
+    bare = [path for path in passed if not _ENDING.search(path)]
+    nameless = list(compress(bare, map_files(_is_picture, bare)))
     if lister.extensions != IMAGE_EXTENSIONS:
         note_all(index, "images left out by extensions=", known + nameless)
         return known + nameless
@@ -70,9 +72,14 @@ def count_unlisted(index: Index, lister: Lister) -> list[str]:
     return known + nameless
 
 
+def _is_picture(path: str) -> bool:
+    start = read_start(path, 132)
+    return bool(format_of(start)) or start[128:] == b"DICM"
+
+
 def how_to_list(unread: Sequence[str], index: Index) -> str:
     """Return the cure for files of unread formats, which keeps the images that `index` has."""
-    if not (heic := [path for path in unread if path.lower().endswith(_HEIC)]):
+    if not (heic := [path for path in unread if path.lower().endswith(HEIC_EXTENSIONS)]):
         return "Convert them, or list them with extensions= and decode them with a function."
     names = [*heic, *index.names.take(list(range(len(index.names))))]
     endings = sorted({os.path.splitext(name)[1].lower() for name in names})

@@ -1,1 +1,1 @@
-"""Datasets for torch and Ray."""
+"""Datasets for torch, Hugging Face's trainers and Ray."""

@@ -1,6 +1,7 @@
 """A dataset as torch's `DataLoader` wants it. Only `to_torch` imports this, and so torch."""
 
 import operator
+import weakref
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
@@ -9,7 +10,10 @@ import torch
 
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.epoch import Epoch
+from pixelmill.dataset.loader.read_ahead import fetch_at_once
+from pixelmill.dataset.loader.under_accelerate import active_accelerate_loader
 from pixelmill.transforms.codecs.crop_index import CropIndex
+from pixelmill.transforms.core.errors import warn
 from pixelmill.transforms.core.params import Count, argument
 from pixelmill.transforms.core.pickling import pickle_as
 from pixelmill.transforms.engine.cores import default_index_bytes
@@ -34,6 +38,11 @@ class Passes:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update({name: tensor.share_memory_() for name, tensor in state.items()})
+
+    @property
+    def number(self) -> int:
+        """The number of the latest pass."""
+        return int(self._word.item()) >> 32
 
     def start(self, number: int) -> None:
         """Make the next pass `number`."""
@@ -68,6 +77,8 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
     _epoch: Epoch | None
     _workers: Workers
     _crop_index: CropIndex
+    _was_told: bool  # the epoch, since Accelerate's last pass began
+    _followed: tuple[Any, int] | None  # that pass's loader and epoch
 
     def __init__(self, data: Dataset, seed: int) -> None:
         self._data = data
@@ -76,7 +87,36 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         self._start()
 
     def __len__(self) -> int:
+        self._follow_accelerate()
         return len(self._data)
+
+    def _follow_accelerate(self) -> None:
+        """Take the epoch from Accelerate's loader, which does not tell it on a resume or on ranks.
+
+        A sampler asks for the length as a pass starts. Only that call is sure to come in the main
+        process, where the loader is, and before any worker's.
+        """
+        loader = active_accelerate_loader()
+        is_ours = getattr(loader, "dataset", None) is self
+        if not (self._passes and is_ours) or torch.utils.data.get_worker_info():
+            return
+        was_told, before = self._was_told, self._followed
+        self._was_told, self._followed = False, (weakref.ref(loader), loader.iteration)
+        if was_told or before == self._followed or not loader.iteration:
+            return
+        # Otherwise a count that is behind ours is that of a new loader, and not the epoch.
+        if loader.iteration >= self._passes.number or hasattr(loader.batch_sampler, "skip_batches"):
+            self._passes.start(loader.iteration)
+
+    def _warn_if_epoch_lost(self, number: int) -> None:
+        """Warn of a resumed run in which another dataset hides this one from Accelerate."""
+        epoch = getattr(active_accelerate_loader(), "iteration", 0)
+        if self._passes and epoch and not number:
+            warn(
+                f"to_torch: Accelerate is in epoch {epoch}, but has not told this dataset, which "
+                "repeats the augmentations of epoch 0. Give the trainer the dataset itself, with "
+                "split() or concat() in place of torch's wrappers, and call feed_trainer."
+            )
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         return self.__getitems__([index])[0]
@@ -86,9 +126,11 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         everything, items = range(len(self._data)), []
         rows = [everything[operator.index(index)] for index in indices]
         for number, run in groupby(rows, self._passes.of if self._passes else lambda _: 0):
+            if self._epoch is None:
+                self._warn_if_epoch_lost(number)
             if self._epoch is None or self._epoch.number != number:
                 self._epoch = Epoch(number, self._seed, self._workers, self._crop_index)
-            items += self._data.fetch_items(list(run), self._epoch)
+            items += fetch_at_once(self._data, list(run), self._epoch)
         return items
 
     def __getstate__(self) -> dict[str, Any]:
@@ -100,6 +142,8 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
 
     def _start(self) -> None:
         self._epoch = None
+        self._was_told = False
+        self._followed = None
         self._workers = Workers(0)
         # Workers that are forked share it.
         self._crop_index = CropIndex(default_index_bytes())
@@ -114,6 +158,12 @@ class TorchDataset(torch.utils.data.Dataset):  # type: ignore[misc]
         epoch = argument("set_epoch", "epoch", epoch, Count)
         if self._passes:
             self._passes.start(epoch)
+        self._was_told = True
+
+
+def unwrap(dataset: TorchDataset) -> tuple[Dataset, int]:
+    """Return what `to_torch` was given."""
+    return dataset._data, dataset._seed
 
 
 pickle_as("torch passes", Passes)

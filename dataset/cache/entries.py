@@ -8,14 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pixelmill.transforms.backends.annotations.trail import Record, recorded, records_at
+from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.core.cached import cached_property
+from pixelmill.transforms.core.polygons import Polygons
 from pixelmill.transforms.core.roles import Roles
 from pixelmill.transforms.core.spec import Array, Layout
 from pixelmill.transforms.engine.batch import Batch, Context, origin_in
 from pixelmill.transforms.engine.columns import Ragged, finish
 from pixelmill.transforms.program.images import Images
 
-_PLAIN = (str, int, float, bytes, np.generic, PurePath, type(None))
+# About what Python needs to hold one value, besides its content.
+_OVERHEAD = 128
+_PLAIN = (str, int, float, bytes, np.generic, PurePath, Polygons, type(None))
 
 
 class Pixels(NamedTuple):
@@ -37,6 +42,8 @@ class Entry:
     path: str | None
     visible: Array | None
     apart: bool
+    # What has moved each row's image, for a `KeepGeometry` after the cache.
+    geometry: list[Record]
 
     @classmethod
     def of(cls, batch: Batch) -> "Entry":
@@ -46,10 +53,17 @@ class Entry:
             columns = {name: _frozen(value, batch.stacked) for name, value in values.items()}
         except Exception as error:
             raise batch.blame(error) from error.__cause__
+        geometry = records_at(batch.trail, batch.slots)
         if batch.stacked:
-            return cls(columns, batch.roles, batch.count, None, None, None, batch.apart)
+            return cls(columns, batch.roles, batch.count, None, None, None, batch.apart, geometry)
         visible = batch.visible.values.copy() if batch.visible else None
-        return cls(columns, batch.roles, None, *batch.origin(batch.slots.item()), visible, False)
+        origin = batch.origin(batch.slots.item())
+        return cls(columns, batch.roles, None, *origin, visible, False, geometry)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        return _size(self.columns)
 
     @cached_property
     def form(self) -> str:
@@ -66,6 +80,7 @@ class Entry:
         slots = np.arange(self.rows or 0)
         batch = Batch(columns, self.roles, slots, origin_in(columns, slots, slots), context)
         batch.stacked, batch.apart = True, self.apart
+        batch.trail = recorded(slots, self.geometry)
         return batch
 
 
@@ -87,14 +102,29 @@ def samples_of(entries: list[Entry], slots: Array, context: Context) -> Batch:
         return entry.number, entry.path
 
     batch = Batch(columns, first.roles, slots, origin, context)
+    batch.trail = recorded(slots, [entry.geometry[0] for entry in entries])
     if first.visible is not None:
         batch.visible = Ragged.of([entry.visible for entry in entries if entry.visible is not None])
     return batch
 
 
+def _size(value: Any) -> int:
+    if isinstance(value, dict | list | tuple):
+        return _OVERHEAD + sum(map(_size, value.values() if isinstance(value, dict) else value))
+    if type(value) is Polygons:
+        return _size(value.arrays)
+    if is_pillow(value):
+        return int(4 * value.width * value.height)
+    if isinstance(value, bytes | str):
+        return len(value)
+    return int(getattr(value, "nbytes", 8))
+
+
 def _frozen(value: Any, stacked: bool = False) -> Any:
     if isinstance(value, Images):
         return Pixels(finish(value, stacked=stacked), value.layout, value.declared)
+    if type(value) is Polygons:  # lists would not say which instances were cut away
+        return Polygons(*map(np.array, value.arrays))
     if type(value) is list:
         return [_frozen(item) for item in value]
     value = finish(value)

@@ -16,7 +16,9 @@ from pixelmill.dataset.cache.entries import Entry, Pixels
 from pixelmill.dataset.cache.keys import Stamp
 from pixelmill.transforms.core.errors import SpecError
 from pixelmill.transforms.core.params import convert
+from pixelmill.transforms.core.polygons import Polygons
 from pixelmill.transforms.core.roles import BoxFormat, Roles
+from pixelmill.transforms.core.sample import Sample
 
 # A file starts with the checksum of the rest, and the length of the JSON that describes its blobs.
 _HEAD = struct.Struct("<II")
@@ -26,13 +28,12 @@ _ALIGNMENT = 64
 def pack(entry: Entry, stamp: Stamp) -> tuple[list[bytes | bytearray], int]:
     """Return the pieces of an entry's file, and its checksum."""
     blobs = bytearray()
+    rest = [entry.rows, entry.number, entry.path, entry.visible, entry.apart, entry.geometry]
     saved = {
         "stamp": stamp,
         "columns": {name: _write(name, value, blobs) for name, value in entry.columns.items()},
         "roles": json.dumps(dataclasses.asdict(entry.roles)),
-        "rest": _write(
-            "index", [entry.rows, entry.number, entry.path, entry.visible, entry.apart], blobs
-        ),
+        "rest": _write("index", rest, blobs),
     }
     text = json.dumps(saved).encode()
     text += b" " * (-(_HEAD.size + len(text)) % _ALIGNMENT)
@@ -71,10 +72,13 @@ def _write(name: str, value: Any, blobs: bytearray) -> Any:
         return value
     if type(value) is Pixels:
         return ["pixels", _write(name, value.array, blobs), value.layout, value.declared]
+    if type(value) is Polygons:
+        return ["polygons", _write(name, value.arrays, blobs)]
     if isinstance(value, bytes | bytearray):
         return ["bytes", _write(name, np.frombuffer(value, np.uint8), blobs)]
     if isinstance(value, PurePath):
         return ["path", os.fspath(value)]
+    value = dict(value) if type(value) is Sample else value
     if type(value) in (list, tuple, dict):
         items = value.items() if isinstance(value, dict) else value
         return [type(value).__name__, *(_write(name, item, blobs) for item in items)]
@@ -95,6 +99,8 @@ def _read(node: Any, blobs: memoryview) -> Any:
         return array if kind == "array" else array[()]
     if kind == "pixels":
         return Pixels(_read(parts[0], blobs), *parts[1:])
+    if kind == "polygons":
+        return Polygons(*_read(parts[0], blobs))
     if kind == "bytes":
         return _read(parts[0], blobs).tobytes()
     if kind == "path":

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.cache.code import outline
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.digest import digest, path_of
 from pixelmill.dataset.core.epoch import Epoch
+from pixelmill.dataset.core.request import Request
 from pixelmill.dataset.core.stage import Stage
-from pixelmill.dataset.order.epochs import AtEpoch, Repeat
-from pixelmill.dataset.sources.tar import Member
 from pixelmill.transforms.core.config import parameters_of
 from pixelmill.transforms.core.errors import DataError
 from pixelmill.transforms.engine.columns import finish
 
 # Raise it when the entries are laid out otherwise, or an op comes to give other pixels.
-_FORMAT = 2
+_FORMAT = 3
 
 
 def recipe(data: Dataset, key: str | int | None) -> str:
@@ -36,12 +36,12 @@ class Stamp(NamedTuple):
     """A digest of what a sample is made from, and the size and time of each file among that."""
 
     digest: str
-    files: dict[str, list[int] | None]
+    files: dict[str, list[Any] | None]
 
     @classmethod
     def of(cls, data: Dataset, row: int, epoch: Epoch) -> "Stamp":
         """Ask the sources for one row, and run no stage."""
-        files: dict[str, list[int] | None] = {}
+        files: dict[str, list[Any] | None] = {}
         return cls(digest(list(_sources(data, row, epoch)), partial(_note_file, files)), files)
 
     def files_are_unchanged(self) -> bool:
@@ -57,24 +57,27 @@ def _sources(data: Dataset, row: int, epoch: Epoch) -> Iterator[Any]:
         except DataError:  # making the sample reports it
             yield None
         return
-    inner = data.inner_epoch(epoch) if isinstance(data, AtEpoch) else epoch
-    inner = data.lap_epoch(row, inner) if isinstance(data, Repeat) else inner
-    for parent, parent_row in data.made_from(row, epoch):
-        yield from _sources(parent, parent_row, inner)
+    for parent, part in data.parent_requests(Request.of(row, data.epoch_place(row), epoch)):
+        for parent_row in part.rows.tolist():
+            yield from _sources(parent, parent_row, part.epoch)
 
 
-def _note_file(files: dict[str, list[int] | None], value: Any) -> Any:
-    path = value.shard if isinstance(value, Member) else path_of(value)
+def _note_file(files: dict[str, list[Any] | None], value: Any) -> Any:
+    path = value.span.location if isinstance(value, storage.StoredFile) else path_of(value)
     if path is None:
         done = finish(value)
         return type(value).__name__ if done is value else done
     files[path] = _status(path)
-    return [path, files[path]]
+    return [storage.shown(path), files[path]]
 
 
-def _status(path: str) -> list[int] | None:
+def _status(path: str) -> list[Any] | None:
     try:
+        if not storage.is_local(os.path.dirname(path)):
+            return [storage.status(path).stamp]
         status = os.stat(path)
+    except storage.StorageError:
+        raise
     except (OSError, ValueError):
         return None
     return [status.st_size, status.st_mtime_ns]

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from pixelmill.transforms.core.params import Count, Late, PathText
 from pixelmill.transforms.engine.batch import Batch, Sink
 from pixelmill.transforms.engine.computing import computed_rows
 from pixelmill.transforms.program.images import Images
+
+if TYPE_CHECKING:
+    from pixelmill.dataset.cache.shared import SharedMemory
 
 
 @step("cache")
@@ -48,10 +51,19 @@ class Cache(Stage):
             )
 
     @cached_property
-    def _store(self) -> Memory | Directory:
+    def _store(self) -> "Memory | SharedMemory | Directory":
         if self.directory is None:
             return Memory(self.max_bytes)
         return Directory(self.directory, self.data, self.max_bytes, self.key)
+
+    def share_with_processes(self) -> None:
+        """Open the store, and move it to where worker processes can reach it."""
+        from pixelmill.dataset.cache.shared import SharedMemory
+
+        if isinstance(store := self._store, Memory):
+            shared = vars(self)["_store"] = SharedMemory(len(self), self.max_bytes)
+            for row, entry in store.hand_over():
+                shared.keep(row, entry, None)
 
     def fetch_rows(self, request: Request, sink: Sink) -> None:
         epoch = request.epoch
@@ -67,6 +79,11 @@ class Cache(Stage):
                 self._hand_on(list(filter(None, entries)), request.part(found), sink)
             if not found.all():
                 self._make(request.part(~found), sink)
+
+    def missing(self, request: Request) -> Request:
+        """Return the part of a request that will have to be made."""
+        store = request.epoch.once(self, lambda _: self._store)
+        return request.part(~np.fromiter(map(store.has, request.rows.tolist()), bool))
 
     def _make(self, request: Request, sink: Sink) -> None:
         epoch, store = request.epoch, self._store

@@ -16,26 +16,13 @@ from pixelmill.dataset.cache.keys import Stamp, recipe
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.digest import digest
 from pixelmill.dataset.core.epoch import Epoch
-from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.core.atomic import replacing
 from pixelmill.transforms.core.errors import DataError, ParameterError, warn
 from pixelmill.transforms.core.params import PathText
 
-# About what Python needs to hold one value, besides its content.
-_OVERHEAD = 128
 _BLOCK = 4096
-# On opening, one entry in so many is computed again, and at most so many.
+# On opening, one entry in this many is computed again, and at most this many.
 _MOST_CHECKS = 8
-
-
-def _size(value: Any) -> int:
-    if isinstance(value, dict | list | tuple):
-        return _OVERHEAD + sum(map(_size, value.values() if isinstance(value, dict) else value))
-    if is_pillow(value):
-        return int(4 * value.width * value.height)
-    if isinstance(value, bytes | str):
-        return len(value)
-    return int(getattr(value, "nbytes", 8))
 
 
 class Memory:
@@ -50,12 +37,21 @@ class Memory:
         """Return each row's entry, if it has one."""
         return list(map(self._entries.get, rows))
 
+    def hand_over(self) -> Iterator[tuple[int, Entry]]:
+        """Yield each row and its entry, and forget them."""
+        while self._entries:
+            yield self._entries.popitem()
+
+    def has(self, row: int) -> bool:
+        """Say whether a row has an entry."""
+        return row in self._entries
+
     def stamp(self, row: int, epoch: Epoch) -> None:
         """Return nothing: sources are taken not to change within a run."""
 
     def keep(self, row: int, entry: Entry, stamp: Any) -> None:
         """Keep an entry, if there is room."""
-        size = _size(entry.columns)
+        size = entry.size
         self._room -= size
         if self._room < 0:
             self.is_full = True
@@ -130,6 +126,10 @@ class Directory:
     def find(self, rows: list[int], epoch: Epoch) -> list[Entry | None]:
         """Return each row's entry, if it has one that is sound and up to date."""
         return [self._read(row, epoch) if row >= 0 else None for row in rows]
+
+    def has(self, row: int) -> bool:
+        """Say whether a row has an entry, which may yet prove to be out of date."""
+        return os.path.exists(self._path(row))
 
     def _read(self, row: int, epoch: Epoch) -> Entry | None:
         verified = self._verified.item(row)

@@ -10,6 +10,7 @@ from pixelmill.dataset.core.bad_samples import BadSamples, HopelessError
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request
+from pixelmill.dataset.order.group import Group
 from pixelmill.dataset.order.shard import Shard
 from pixelmill.dataset.stages.batch import note_failure, with_replacements
 from pixelmill.transforms.core.cached import cached_property
@@ -42,7 +43,8 @@ class Fetcher:
     @cached_property
     def _pads(self) -> bool:
         return any(
-            type(part) is Shard and part.remainder == "pad" for part in self.data.walk_chain()
+            isinstance(part, Shard | Group) and part.remainder == "pad"
+            for part in self.data.walk_chain()
         )
 
     def make(self, row: int, epoch: Epoch) -> Outcome:
@@ -74,13 +76,13 @@ class Fetcher:
                 if size:
                     bad_samples.note(slot, error)
                     continue
-                request = Request.of(row, self.data.epoch_place(row), epoch)
+                request = Request.of(row, self.data.item_place(row), epoch)
                 if not note_failure(self.data, request, bad_samples, slot, error):
                     raise NothingLeftError from None
 
     def _attempt(self, row: int, epoch: Epoch, bad_samples: BadSamples | None) -> Outcome:
         epoch.workers.check()
-        request = Request.of(row, self.data.epoch_place(row), epoch)
+        request = Request.of(row, self.data.item_place(row), epoch)
         if not self.data.full_batch_size:
             (request,) = with_replacements(self.data, request, bad_samples)
         arrived: list[Batch] = []

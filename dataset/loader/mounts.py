@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import PurePath
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.sources.arrays import Arrays
@@ -13,22 +14,22 @@ from pixelmill.dataset.sources.source import Source, mask_path
 from pixelmill.transforms.codecs.file import File
 from pixelmill.transforms.core.errors import DataError, raise_if_machine_fault
 
-# So many rows are looked at first, which nearly always shows that the files are there.
-_GLANCE = 16
+# This many rows are looked at first, which nearly always shows that the files are there.
+_FIRST_ROWS = 16
 
 
 def raise_if_mount_lost(data: Dataset, error: DataError) -> None:
     """Raise an `OSError` if a sample's file is missing because all those of a source are."""
-    if not error.path or os.path.lexists(error.path):
+    if not error.path or storage.is_url(error.path) or os.path.lexists(error.path):
         return
     for source in data.walk_chain():
         if not isinstance(source, Source | Arrays) or (count := len(source)) < 2:
             continue
         rows = range(count)
-        glance = rows[:: -(-count // _GLANCE)]
+        some_rows = rows[:: -(-count // _FIRST_ROWS)]
         for kind, path_of in (("files", _path), ("masks", _mask_path)):
             find = partial(path_of, source)
-            if _void(map(find, glance)) and (folder := _void(map(find, rows))):
+            if _empty_folder(map(find, some_rows)) and (folder := _empty_folder(map(find, rows))):
                 cause = (
                     f"all {count:,} {kind} of {source.name} are missing. Has a disk or share been "
                     "unmounted, or the folder been moved?"
@@ -36,9 +37,9 @@ def raise_if_mount_lost(data: Dataset, error: DataError) -> None:
                 raise OSError(errno.ENOENT, cause, folder)
 
 
-def _void(paths: Iterable[str | None]) -> str | None:
+def _empty_folder(paths: Iterable[str | None]) -> str | None:
     """Return the folder that some files share, if it has gone or holds no file at all."""
-    folders = {os.path.dirname(path) for path in paths if path}
+    folders = {os.path.dirname(path) for path in paths if path and not storage.is_url(path)}
     if not folders:
         return None
     folder = os.path.commonpath([os.path.abspath(folder) for folder in folders])

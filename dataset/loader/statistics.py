@@ -1,5 +1,6 @@
 """The mean and standard deviation of a dataset's pixels."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -47,9 +48,14 @@ def statistics(
 ) -> Statistics:
     """Return the mean and std of each channel over all the pixels of `data`, in its own units.
 
-    It takes one pass, on `workers` threads, whose number never changes the result. Files that are
-    still encoded are read as by `Decode()`. A random chain is measured in epoch 0. What `shard` or
-    `batch` added as padding does not count.
+    It takes one pass. Files that are still encoded are read as by `Decode()`. A random chain is
+    measured in epoch 0. What `shard` or `batch` added as padding does not count.
+
+    Args:
+        data: A dataset.
+        column: The column of images to measure.
+        workers: The number of threads, which never changes the result.
+        progress: Whether to show a progress bar on a terminal.
     """
     from tqdm.auto import tqdm
 
@@ -61,7 +67,8 @@ def statistics(
     measured = data.map(_Measure(column, channels))
     if not data.full_batch_size:
         # In a distributed job each rank is meant to measure it all, so the loader need not warn.
-        measured = (measured if data.is_sharded else measured.shard(0, 1, "uneven")).batch(_BATCH)
+        measured = measured if data.is_sharded else measured.shard(0, 1, "uneven")
+        measured = measured.batch(math.gcd(_BATCH, data.group_size // data.shard_ranks[1]))
     total, add = np.zeros((3, channels)), AssignAdd()
     unit = " batches" if data.full_batch_size else " images"
     with (

@@ -1,21 +1,24 @@
 """Stages that decide anew which samples an epoch has, and in what order."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from pixelmill.dataset.core.base import Dataset, label_column, random_row, step
+from pixelmill.dataset.core.base import Dataset, label_column, step
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request, Rows
 from pixelmill.dataset.core.stage import Reorder, Stage
 from pixelmill.dataset.order.lookup import Members, members_of
 from pixelmill.dataset.order.numbers import ReorderByNumbers, Weights, pick
+from pixelmill.dataset.order.window import WindowOrder
 from pixelmill.dataset.stages.columns import require_in_schema
+from pixelmill.dataset.stages.spares import spare_through
 from pixelmill.transforms.core import portable
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import ParameterError
-from pixelmill.transforms.core.params import Count, PositiveInt
+from pixelmill.transforms.core.params import Between, Count, Late, PositiveInt
 from pixelmill.transforms.core.rng import Key, Rng, derive, key_of, unit
 from pixelmill.transforms.core.spec import Array
 from pixelmill.transforms.engine.batch import Batch, Sink
@@ -29,11 +32,8 @@ def shuffled_by_group(rng: Rng, groups: Rows) -> Rows:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Reshuffle(Reorder):
+class Redraw(Stage):
     """A stage that draws its rows anew each epoch."""
-
-    # The memory that drawing takes for each row.
-    _row_bytes = 8
 
     if TYPE_CHECKING:
 
@@ -44,14 +44,26 @@ class Reshuffle(Reorder):
     def varies_by_epoch(self) -> bool:
         return True
 
-    def _draw(self, key: int) -> Rows:
-        raise NotImplementedError
+    def validate(self) -> None:
+        super().validate()
+        require_ungrouped(self.data, self.name)
 
     @cached_property
     def _own_seed(self) -> int:
         # On the same key, a shuffle would sort the very numbers by which `sample` chose its rows.
-        earlier = self.data.count_steps(Reshuffle)
+        earlier = self.data.count_steps(Redraw)
         return key_of(self.seed, earlier) if earlier else self.seed
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Reshuffle(Redraw, Reorder):
+    """Such a stage with one parent."""
+
+    # The memory that drawing takes for each row.
+    _row_bytes = 8
+
+    def _draw(self, key: int) -> Rows:
+        raise NotImplementedError
 
     def _row(self, row: Any, epoch: Epoch) -> Any:
         return pick(epoch.order(self, self._own_seed, self._order), row)
@@ -68,7 +80,7 @@ class Reshuffle(Reorder):
 
 def reshuffler(data: Dataset) -> Dataset | None:
     """Return the first stage that gives `data` another order each epoch, if there is one."""
-    return next((stage for stage in data.random_stages if isinstance(stage, Reshuffle)), None)
+    return next((stage for stage in data.random_stages if isinstance(stage, Redraw)), None)
 
 
 def require_one_order(data: Dataset, caller: str) -> None:
@@ -79,6 +91,15 @@ def require_one_order(data: Dataset, caller: str) -> None:
             "epoch: over the epochs, validation samples would leak into training. Put "
             f"{caller} before {stage.name}; use split() for random parts that stay apart, and "
             "limit() for shorter epochs."
+        )
+
+
+def require_ungrouped(data: Dataset, caller: str) -> None:
+    """Refuse a stage that would break up the runs of `group`."""
+    if data.group_size:
+        raise ParameterError(
+            f"{caller}: would break up the runs of one shape that group made. "
+            f"Put group after {caller}."
         )
 
 
@@ -96,6 +117,31 @@ class Shuffle(Reshuffle):
     """See `Dataset.shuffle`."""
 
     seed: int = 0
+    _: KW_ONLY
+    window: Late[PositiveInt | None] = None
+    lanes: Late[Annotated[int, Between(1, 100_000)]] = 96
+
+    @cached_property
+    def lane_count(self) -> int:
+        return self.lanes if self.window else 0
+
+    def window_order(self, epoch: Epoch) -> WindowOrder:
+        """Return the epoch's order, where there is a `window`."""
+        window = self.window or 0
+        return epoch.order(
+            self, self._own_seed, lambda key: WindowOrder(len(self), window, self.lanes, key)
+        )
+
+    def _row(self, row: Any, epoch: Epoch) -> Any:
+        if not self.window:
+            return super()._row(row, epoch)
+        rows = self.window_order(epoch).rows(np.atleast_1d(row))
+        return rows if type(row) is np.ndarray else rows.item()
+
+    def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
+        if not self.window:
+            return super().spare_row(draw, row, epoch)
+        return self.window_order(epoch).near(draw, row)
 
     def _draw(self, key: int) -> Rows:
         return Rng(key).permutation(len(self.data))
@@ -111,6 +157,7 @@ class WeightedSample(Reshuffle, ReorderByNumbers):
     seed: int = 0
 
     def validate(self) -> None:
+        super().validate()
         require_one_order(self.data, self.name)  # a weight belongs to one sample
         weights = self.weights.array
         if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
@@ -161,6 +208,7 @@ class Balance(Reshuffle):
     _row_bytes = 24
 
     def validate(self) -> None:
+        super().validate()
         if stage := reshuffler(self.data):
             raise ParameterError(f"balance: shuffles by itself; leave out {stage.name} before it")
         if self.data.full_batch_size:
@@ -197,11 +245,19 @@ class Limit(Reorder):
 
     count: Count
 
+    def validate(self) -> None:
+        size = 0 if self.is_sharded or self.full_batch_size else self.group_size
+        if size and self.count % size:
+            self._refuse("count", f"a multiple of group's size, {size}")
+
     def __len__(self) -> int:
         return min(self.count, len(self.data))
 
     def _row(self, row: Any, epoch: Epoch) -> Any:
         return row
+
+    def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
+        return spare_through(self, draw, row, epoch)
 
 
 @step("repeat")
@@ -229,15 +285,22 @@ class Repeat(Reorder):
     def _row(self, row: Any, epoch: Epoch) -> Any:
         return row // self.count if self.each else row % self._lap_length
 
-    def lap_epoch(self, row: int, epoch: Epoch) -> Epoch:
+    def _lap_epoch(self, row: int, epoch: Epoch) -> Epoch:
         """Return the epoch of the pass that `row` is in."""
         lap = row // self._lap_length
         return epoch.lap(self, self._number, lap) if lap and self._reshuffles else epoch
 
-    def fetch_rows(self, request: Request, sink: Sink) -> None:
+    def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
+        return spare_through(self, draw, row, epoch, self.count if self.each else 1)
+
+    def parent_requests(self, request: Request) -> Iterable[tuple[Dataset, Request]]:
         for _, part in request.groups(request.rows // self._lap_length * self._reshuffles):
-            epoch = self.lap_epoch(part.rows.item(0), part.epoch)
-            super().fetch_rows(part._replace(epoch=epoch), sink)
+            epoch = self._lap_epoch(part.rows.item(0), part.epoch)
+            yield self.data, part._replace(rows=self._row(part.rows, epoch), epoch=epoch)
+
+    def fetch_rows(self, request: Request, sink: Sink) -> None:
+        for data, part in self.parent_requests(request):
+            data.fetch_rows(part, sink)
 
 
 @step("at_epoch")
@@ -255,16 +318,18 @@ class AtEpoch(Stage):
     def _orders(self) -> dict[Any, Any]:
         return {}
 
-    def inner_epoch(self, epoch: Epoch) -> Epoch:
-        return epoch.fixed(self, self.epoch, self.seed, self._orders)
+    def state_for_processes(self) -> dict[str, Any]:
+        return {**vars(self), "_orders": {}}  # they are kept by addresses in this process
 
-    def spare_row(self, draw: Key) -> Any:
-        return random_row(draw, len(self))
+    def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
+        return spare_through(self, draw, row, epoch)
+
+    def parent_requests(self, request: Request) -> Iterable[tuple[Dataset, Request]]:
+        epoch = request.epoch.fixed(self, self.epoch, self.seed, self._orders)
+        return [(self.data, request._replace(places=self.epoch_place(request.rows), epoch=epoch))]
 
     def fetch_rows(self, request: Request, sink: Sink) -> None:
-        own = request._replace(
-            places=self.epoch_place(request.rows), epoch=self.inner_epoch(request.epoch)
-        )
+        ((_, own),) = self.parent_requests(request)
 
         def move_places(batch: Batch) -> None:
             # Later maps draw by the batch's place in their own epoch.

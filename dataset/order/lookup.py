@@ -34,7 +34,7 @@ class Reader:
         while isinstance(data, Stage):
             slot = id(data), name
             if slot not in self._steps:
-                self._steps[slot] = _name_before(data, name)
+                self._steps[slot] = name_before(data, name)
             if (before := self._steps[slot]) is None:
                 break
             ((data, row),), name = data.made_from(row, self.epoch), before
@@ -144,7 +144,7 @@ def _labels(sample: LazySample, name: str, caller: str, of_objects: bool) -> Ite
     )
 
 
-def _name_before(stage: Stage, name: str) -> str | None:
+def name_before(stage: Stage, name: str) -> str | None:
     """Return what a column is called before a stage that passes it on unchanged, or else None."""
     if isinstance(stage, Rename):
         return stage.old_name(name)

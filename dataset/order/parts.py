@@ -16,6 +16,7 @@ from pixelmill.dataset.order.epochs import (
     Limit,
     require_all_ranks,
     require_one_order,
+    require_ungrouped,
     shuffled_by_group,
 )
 from pixelmill.dataset.order.lookup import LazySample, Reader, groups_of
@@ -33,6 +34,7 @@ class Take(Limit):
 
     def validate(self) -> None:
         require_one_order(self.data, self.name)
+        super().validate()
 
 
 @step("skip")
@@ -43,6 +45,7 @@ class Skip(Reorder):
 
     def validate(self) -> None:
         require_one_order(self.data, self.name)
+        require_ungrouped(self.data, self.name)
 
     def __len__(self) -> int:
         return max(len(self.data) - self.count, 0)
@@ -57,6 +60,7 @@ class Part(Reorder):
 
     def validate(self) -> None:
         require_one_order(self.data, self.name)
+        require_ungrouped(self.data, self.name)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -97,6 +101,22 @@ class Filter(Part):
     def validate(self) -> None:
         super().validate()
         require_all_ranks(self.data, self.name)
+        if self.is_stream and self.full_batch_size:
+            raise ParameterError("filter: on a Stream it takes samples; put it before batch")
+
+    # A stream's samples are judged as they are read, and only those that pass get a row.
+
+    def passes_streamed(self, epoch: Epoch) -> bool:
+        """Judge the one item of a stream that `epoch` holds."""
+        reader = Reader(self.data, self.name)
+        reader.epoch = epoch
+        return self._passes(reader, 0)
+
+    def _row(self, row: Any, epoch: Epoch) -> Any:
+        return row if self.is_stream else super()._row(row, epoch)
+
+    def sample_fingerprint(self) -> str:
+        return self.data.sample_fingerprint() if self.is_stream else super().sample_fingerprint()
 
     def _choose(self) -> Rows:
         reader = Reader(self.data, self.name)
@@ -106,7 +126,8 @@ class Filter(Part):
         try:
             verdict = self.fn(LazySample(reader, row))
         except Exception as error:
-            error.add_note(f"filter: raised for sample {row}")
+            streamed = reader.epoch.streamed
+            error.add_note(f"filter: raised for sample {streamed.items[0][0] if streamed else row}")
             raise
         if isinstance(verdict, np.ndarray) and verdict.size != 1:
             raise SpecError(f"filter: {brief(self.fn)} must say True or False; got an array")

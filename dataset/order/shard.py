@@ -1,12 +1,16 @@
 """The stage that gives each rank its share."""
 
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from pixelmill.dataset.core import ranks
-from pixelmill.dataset.core.base import random_row, step
+from pixelmill.dataset.core.base import step
 from pixelmill.dataset.core.digest import digest
 from pixelmill.dataset.core.epoch import Epoch
-from pixelmill.dataset.core.request import Request
+from pixelmill.dataset.core.request import Request, Rows
+from pixelmill.dataset.core.resumed import Resumed
 from pixelmill.dataset.core.stage import Reorder
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import ParameterError
@@ -35,16 +39,19 @@ class Shard(Reorder):
             ranks.resolve(self.rank, self.world_size)
 
     def __len__(self) -> int:
-        rank, world_size = self.shard_ranks
-        each, extra = divmod(self._total, world_size)
-        if self.remainder != "drop":
-            return each + (extra > (rank if self.remainder == "uneven" else 0))
-        if extra and not each:
+        if self.remainder == "drop" and 0 < self._total < self.shard_ranks[1]:
             raise ParameterError(
-                f"shard: {extra} samples are too few for {world_size} ranks with "
+                f"shard: {self._total} samples are too few for {self.shard_ranks[1]} ranks with "
                 "remainder='drop', as none would get any. Use remainder='pad'."
             )
-        return each
+        return self._share_of(self._total)
+
+    def _share_of(self, count: int) -> int:
+        rank, world_size = self.shard_ranks
+        each, extra = divmod(count, world_size)
+        if self.remainder == "drop":
+            return each
+        return each + (extra > (rank if self.remainder == "uneven" else 0))
 
     @cached_property
     def _total(self) -> int:
@@ -65,19 +72,62 @@ class Shard(Reorder):
     def _overall(self, row: Any) -> Any:
         return where(row < 0, ~row, self.epoch_place(row))
 
-    def spare_row(self, draw: Key) -> Any:
+    def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
         # Below zero stands for a row of any rank, so the number of ranks changes no replacement.
-        return ~random_row(draw, self._total)
+        return ~self.data.spare_row(draw, self._row(row, epoch), epoch)
+
+    def _is_padding(self, rows: Rows) -> Any:
+        return self._overall(rows) >= self._total
+
+    @property
+    def _pads(self) -> bool:
+        return self.remainder == "pad"
 
     def fetch_rows(self, request: Request, sink: Sink) -> None:
         def mark_padding(batch: Batch) -> None:
-            rows = request.part_for(batch).rows
-            batch.columns["padded"] = (self._overall(rows) >= self._total).tolist()
+            marks = self._is_padding(request.part_for(batch).rows)
+            if self.group_size and "padded" in batch.columns:
+                marks = marks | np.asarray(batch.columns["padded"])
+            batch.columns["padded"] = marks.tolist()
             sink(batch)
 
-        super().fetch_rows(request, mark_padding if self.remainder == "pad" else sink)
+        super().fetch_rows(request, mark_padding if self._pads else sink)
 
     def sample_fingerprint(self) -> str:
         return digest(
             [self.data.sample_fingerprint(), self.name, self.shard_ranks[1], self.remainder]
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ResumedShard(Shard):
+    """Deals out only the rest of an epoch. A loader puts it in the place of `Shard`."""
+
+    rest: Resumed = field(default=Resumed(0), metadata={"parameter": False})
+
+    @cached_property
+    def resumed(self) -> Resumed:
+        return self.rest
+
+    def __len__(self) -> int:
+        left = self._total - self.rest.start
+        return self._share_of(left + self.rest.gap * (left >= self.rest.rest))
+
+    def _turn(self, row: Any) -> Any:
+        return row * self.shard_ranks[1] + self.shard_ranks[0]
+
+    def _overall(self, row: Any) -> Any:
+        return where(row < 0, ~row, self.rest.position(self._turn(row)))
+
+    def _is_padding(self, rows: Rows) -> Any:
+        return super()._is_padding(rows) | self.rest.is_repeat(self._turn(rows))
+
+    @property
+    def _pads(self) -> bool:
+        return super()._pads or bool(self.rest.gap)
+
+    def sample_fingerprint(self) -> str:
+        return digest([super().sample_fingerprint(), self.rest])
+
+
+ResumedShard.name = "shard"

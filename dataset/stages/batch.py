@@ -1,25 +1,29 @@
 """The stage that stacks samples."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from pixelmill.dataset.core.bad_samples import BadSamples
 from pixelmill.dataset.core.base import Dataset, step
-from pixelmill.dataset.core.epoch import Epoch
+from pixelmill.dataset.core.epoch import Streamed
 from pixelmill.dataset.core.request import Request, Rows
 from pixelmill.dataset.core.stage import Stage
 from pixelmill.dataset.stages.combine import Combine
 from pixelmill.dataset.stages.concat_columns import require_batchable
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import DataError, ParameterError
-from pixelmill.transforms.core.params import PositiveInt
+from pixelmill.transforms.core.params import Late, PositiveInt
 from pixelmill.transforms.core.schema import Schema
+from pixelmill.transforms.core.small_arrays import arange
+from pixelmill.transforms.core.spec import UNKNOWN
 from pixelmill.transforms.engine.batch import Sink
-from pixelmill.transforms.engine.collate import Collate, Collator, NothingLeftError
-from pixelmill.transforms.engine.collate_pad import padded_schema
+from pixelmill.transforms.engine.collate import ClashError, Collate, Collator, NothingLeftError
+from pixelmill.transforms.engine.collate_function import FunctionCollator
+from pixelmill.transforms.engine.collate_pad import Fills, pad_batch, padded_schema
 
 
 @step("batch")
@@ -28,15 +32,30 @@ class Batching(Stage):
 
     size: PositiveInt
     drop_remainder: bool = False
-    collate: Collate = "stack"
+    collate: Collate | Callable[..., Mapping[str, Any]] = "stack"
+    _: KW_ONLY
+    fill: Late[Fills] = 0
 
     def validate(self) -> None:
         if self.data.full_batch_size:
             raise ParameterError("batch: the data is in batches already; keep one batch stage")
+        if self.fill != 0 and self.collate != "pad":
+            self._refuse("collate", "'pad', since fill is given")
         self.sample_schema  # noqa: B018 (a chain that cannot work fails here)
+        self._require_whole_steps(1)  # the ranks may not be known yet
+
+    def _require_whole_steps(self, ranks: int) -> None:
+        if self.group_size % (step := ranks * self.size):
+            of = f"{ranks} ranks times a batch of {self.size}" if ranks > 1 else "the batch size"
+            raise ParameterError(
+                f"batch: a step of {step} samples ({of}) must divide group's size, "
+                f"{self.group_size}, or it would hold two shapes. Change the batch size, or make "
+                f"group's size a multiple of {step}. To resume from a state, keep group's size."
+            )
 
     @cached_property
     def _checked(self) -> Dataset:
+        self._require_whole_steps(self.shard_ranks[1])
         require_batchable(self.data)  # on first use, as it may have to read files
         return self.data
 
@@ -46,31 +65,39 @@ class Batching(Stage):
 
     @cached_property
     def sample_schema(self) -> Schema:
-        return (
-            padded_schema(self.data.sample_schema)
-            if self.collate == "pad"
-            else self.data.sample_schema
-        )
+        before = self.data.sample_schema
+        if callable(self.collate):
+            return replace(before, columns={"image": UNKNOWN}, partial=True)
+        return padded_schema(before, self.fill) if self.collate == "pad" else before
+
+    def sample_fingerprint(self) -> str:
+        # The size of a batch still counts where a function collates.
+        if callable(self.collate):
+            return replace(self, collate="list").sample_fingerprint()
+        return super().sample_fingerprint()
 
     @cached_property
     def full_batch_size(self) -> int:
         return self.size
 
-    def _rows(self, row: int) -> range:
-        return range(row * self.size, min((row + 1) * self.size, len(self.data)))
+    def _rows(self, row: int, streamed: Streamed | None) -> range:
+        end = streamed.first + len(streamed.items) if streamed else len(self.data)
+        return range(row * self.size, min((row + 1) * self.size, end))
 
-    def made_from(self, row: int, epoch: Epoch) -> Sequence[tuple[Dataset, int]]:
-        return [(self.data, each) for each in self._rows(row)]
+    def parent_requests(self, request: Request) -> Iterator[tuple[Dataset, Request]]:
+        # Ranks take the places of an epoch in turn, those of batches as well as those of samples.
+        stride = self.shard_ranks[1]
+        for row, place in zip(request.rows.tolist(), request.places.tolist(), strict=True):
+            rows = self._rows(row, request.epoch.streamed)
+            slots = arange(len(rows))
+            places = self.epoch_place(place // stride * self.size + slots)
+            yield self.data, Request(rows.start + slots, places, slots, request.epoch)
 
     def fetch_rows(self, request: Request, sink: Sink) -> None:
-        # Ranks take the places of an epoch in turn, those of batches as well as those of samples.
-        rows, stride = self._rows(request.rows.item()), self.shard_ranks[1]
-        first_place = self.epoch_place(request.places.item() // stride * self.size)
-        slots = np.arange(len(rows))
         epoch, bad_samples = request.epoch, request.epoch.bad_samples
         inner = replace(epoch, bad_samples=None) if bad_samples else epoch
-        places = np.arange(first_place, first_place + stride * len(rows), stride)
-        samples = Request(np.arange(rows.start, rows.stop), places, slots, inner)
+        ((_, samples),) = self.parent_requests(request._replace(epoch=inner))
+        rows, places, slots, _ = samples
 
         def produce(slots: Rows, sink: Sink) -> None:
             wanted = samples if len(slots) == len(rows) else samples.part(slots)
@@ -81,8 +108,22 @@ class Batching(Stage):
         if not len(wanted):
             raise NothingLeftError
         note = partial(note_failure, self.data, samples, bad_samples) if bad_samples else None
-        collator = Collator(wanted, epoch.context, self.collate, note)
-        batch = collator.gather(produce, self.data.rows_per_fetch)
+        collator = (
+            FunctionCollator(self.collate, wanted, epoch.context, "stack", note)
+            if callable(self.collate)
+            else Collator(wanted, epoch.context, self.collate, note)
+        )
+        try:
+            batch = collator.gather(produce, self.data.rows_per_fetch)
+        except ClashError as error:
+            if self.group_size:
+                error.add_note(
+                    "group gives a run one shape only if its op is then passed to map, and if the "
+                    "columns width and height, where there are any, are the upright image's."
+                )
+            raise
+        if self.collate == "pad":
+            pad_batch(batch, self.fill)
         batch.places = places if batch.count == len(rows) else places[batch.slots]
         sink(batch)
 
@@ -100,7 +141,8 @@ def with_replacements(
             rows, places = part.rows.tolist(), part.places.tolist()
             for at, slot in enumerate(part.slots.tolist()):
                 if slot in bad_samples.lost:
-                    rows[at] = data.spare_row(bad_samples.draw(slot, places[at]))
+                    draw = bad_samples.draw(slot, places[at])
+                    rows[at] = data.spare_row(draw, rows[at], part.epoch)
             part = part._replace(rows=np.array(rows), epoch=part.epoch.retry(attempt))
         yield part
 
@@ -114,7 +156,7 @@ def note_failure(
     (own,) = with_replacements(data, request.part(request.slots == slot), bad_samples)
     alone = own.epoch.without_partners()
     try:
-        data.fetch_one(own.rows.item(), own.places.item(), alone).export()
+        data.fetch_one(own.rows.item(), own.places.item(), alone).export(final=False)
     except DataError as own_error:
         return bad_samples.note(slot, own_error)
     return bad_samples.note(slot, error, of_partner=True)

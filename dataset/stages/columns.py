@@ -9,7 +9,7 @@ from pixelmill.dataset.core.request import Request
 from pixelmill.dataset.core.stage import Stage
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import SpecError, suggest
-from pixelmill.transforms.core.params import Some
+from pixelmill.transforms.core.params import FrozenDict, Some
 from pixelmill.transforms.core.roles import Roles
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import UNKNOWN
@@ -45,6 +45,10 @@ class Select(Stage):
     def sample_schema(self) -> Schema:
         before = self.data.sample_schema
         kept = {name: before.columns.get(name, UNKNOWN) for name in self.columns}
+        first = before.roles.named(before.columns, "image")[:1]
+        has_other = any(len(spec.shape or ()) > 1 for spec in kept.values())
+        if first and first[0] not in kept and has_other:  # only the first image's moves are known
+            before = replace(before, geometry_lost_by=f"select, which drops {first[0]!r},")
         return replace(before, columns=kept, partial=False)
 
     def fetch_rows(self, request: Request, sink: Sink) -> None:
@@ -99,7 +103,9 @@ class Rename(Stage):
 
 
 def _carried(roles: Roles, names: Mapping[str, str]) -> Roles:
-    of = roles.of
+    of, rules = roles.of, roles.batching.items()
+    kept = {names.get(k, k): rule for k, rule in rules if k in names or k not in names.values()}
+    roles = roles.vary(batching=FrozenDict(kept))
     return roles.declare(
         {new: of[old] for old, new in names.items() if old in of and new not in of}
     )

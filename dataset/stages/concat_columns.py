@@ -1,4 +1,4 @@
-"""Compares the columns of a `concat`'s parts where specs cannot tell, as with tar shards.
+"""Compares the columns of a `concat`'s or `mix`'s parts where specs cannot tell, as with tar.
 
 Unequal parts are of use up to a `select`, so only a stage that gathers samples asks for this.
 """
@@ -10,7 +10,7 @@ from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.stage import Reorder, Stage
 from pixelmill.dataset.stages.columns import Rename
-from pixelmill.dataset.stages.join import Concat
+from pixelmill.dataset.stages.join import Union
 from pixelmill.dataset.stages.join_schemas import require_same_columns
 from pixelmill.dataset.stages.map import Map
 from pixelmill.transforms.core.errors import DataError
@@ -20,8 +20,8 @@ _MOST_TRIES = 10
 
 
 def require_batchable(data: Dataset) -> None:
-    """Raise `SpecError` if `data` comes from a `concat` whose parts have different columns."""
-    if data.sample_schema.partial and data.count_steps(Concat):
+    """Raise `SpecError` if `data` comes from parts that have different columns."""
+    if data.sample_schema.partial and data.count_steps(Union):
         _columns(data)
 
 
@@ -29,10 +29,10 @@ def _columns(data: Dataset) -> Collection[str] | None:
     """Return the columns of `data`, or None if only running a user's code could tell."""
     if not data.sample_schema.partial:
         return data.sample_schema.columns
-    if isinstance(data, Concat):
+    if isinstance(data, Union):
         known = [own for own in map(_columns, data.parent_datasets) if own is not None]
         for own in known[1:]:
-            require_same_columns(known[0], own)
+            require_same_columns(data.name, known[0], own)
         return known[0] if known else None
     if not isinstance(data, Stage):
         return _of_a_sample(data)

@@ -1,37 +1,37 @@
 """Stages that make one dataset of several."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pixelmill.dataset.core.base import Dataset, random_row, step
+from pixelmill.dataset.core.base import Dataset, step
 from pixelmill.dataset.core.digest import digest
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request
 from pixelmill.dataset.core.stage import Stage, fetch_together
 from pixelmill.dataset.stages.join_schemas import either_schema, joined_roles
+from pixelmill.dataset.stages.spares import spare_through
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.config import parameters_of, write_node
 from pixelmill.transforms.core.errors import ParameterError, SpecError, warn
 from pixelmill.transforms.core.params import Some
 from pixelmill.transforms.core.rng import Key
+from pixelmill.transforms.core.roles import BOOKKEEPING
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.engine.batch import Batch, Sink
 
 V = TypeVar("V")
 
-# They say where a sample came from, so of several the first's is kept.
-_BOOKKEEPING = ("index", "path", "padded")
 # Links that nest deeper than this are saved and fingerprinted as one, which a file can hold. Up to
 # here, stored files and loader states record the nesting.
 _MOST_NESTED = 250
-# So many can be saved inside one another's `others`.
+# At most this many links can be saved inside one another's `others`.
 _MOST_SAVED_INSIDE = 69
 
 
@@ -42,15 +42,24 @@ class Join(Stage):
     others: Some[Dataset]
 
     def validate(self) -> None:
+        if any(parent.is_stream for parent in self._joined):
+            cause = "cannot take a Stream, which has no length; join inside its function"
+            raise ParameterError(f"{self.name}: {cause}")
         if len({parent.full_batch_size for parent in self._joined}) > 1:
             raise ParameterError(f"{self.name}: the batch sizes differ; put batch after it")
         if len({parent.is_sharded for parent in self._joined}) > 1:
             raise ParameterError(f"{self.name}: only some are sharded; put shard after it")
+        if len({parent.group_size for parent in self._joined}) > 1:
+            raise ParameterError(f"{self.name}: not all are grouped alike; put group after it")
         self.sample_schema  # noqa: B018 (a chain that cannot work fails here)
 
     def __repr__(self) -> str:
         options = [f"{k}={v}" for k, v in parameters_of(self).items() if v and k != "others"]
         return f"{self.data!r}.{self.name}({', '.join([*map(repr, self.others), *options])})"
+
+    @cached_property
+    def resumed(self) -> None:
+        return None  # only stages after the last join are ever cut to the rest of an epoch
 
     @property
     def _joined(self) -> tuple[Dataset, ...]:
@@ -62,16 +71,35 @@ class Join(Stage):
 
     @cached_property
     def random_stages(self) -> tuple[Dataset, ...]:
-        return tuple(stage for parent in self.parent_datasets for stage in parent.random_stages)
+        before = tuple(stage for parent in self.parent_datasets for stage in parent.random_stages)
+        return before + (self,) * self.varies_by_epoch
 
-    def spare_row(self, draw: Key) -> Any:
-        return random_row(draw, len(self))
+    def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
+        return spare_through(self, draw, row, epoch)
 
     def sample_fingerprint(self) -> str:
         return digest([self.name, [parent.sample_fingerprint() for parent in self.parent_datasets]])
 
 
-class _Tally(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class Union(Join):
+    """A join whose every row is from one of its parts, which must agree on columns and classes."""
+
+    @cached_property
+    def sample_schema(self) -> Schema:
+        schemas = (part.sample_schema for part in self._joined)
+        return reduce(partial(either_schema, self.name), schemas)
+
+    def _total_length(self) -> int:
+        """Add up the parts' lengths, and compare their classes."""
+        return reduce(partial(_added, self.name), map(_contents_of, self._joined)).length
+
+    def fetch_rows(self, request: Request, sink: Sink) -> None:
+        for parent, part in self.parent_requests(request):
+            parent.fetch_rows(part, sink)
+
+
+class _Contents(NamedTuple):
     """How many samples there are, and the class that each label stands for."""
 
     length: int
@@ -79,7 +107,7 @@ class _Tally(NamedTuple):
 
 
 @step("concat")
-class Concat(Join):
+class Concat(Union):
     """See `Dataset.concat`.
 
     A loop nests these thousands deep. Saved forms and fingerprints record the nesting, so it stays,
@@ -102,6 +130,9 @@ class Concat(Join):
         inside = max(own[0][1], 1 + max(depth for _, depth in own[1:]))
         return 1 + max(depth for depth, _ in own), inside
 
+    def state_for_processes(self) -> None:
+        return None  # an ordinary pickle flattens deep nesting; the parts still go whole
+
     def _flattened(self) -> Dataset:
         return self._first.concat(self.parent_datasets[1:])
 
@@ -119,12 +150,8 @@ class Concat(Join):
         return self._first.is_sharded
 
     @cached_property
-    def sample_schema(self) -> Schema:
-        return reduce(either_schema, (part.sample_schema for part in self._joined))
-
-    @cached_property
     def _postfix(self) -> tuple[Dataset | int, ...]:
-        """The parts in order. A number says that a link joins so many of what came before it."""
+        """The parts in order. A number says that a link joins that many of what came before it."""
         terms: list[Dataset | int] = []
         waiting: list[Dataset] = [self]
         while waiting:
@@ -143,18 +170,19 @@ class Concat(Join):
         waiting = [self]
         while waiting:  # inner links first, and each only once, as a loop may ask at every turn
             inner = (part for part in waiting[-1]._joined if isinstance(part, Concat))
-            if untallied := [link for link in inner if "_tally" not in vars(link)]:
-                waiting += untallied
+            if uncounted := [link for link in inner if "_contents" not in vars(link)]:
+                waiting += uncounted
             else:
-                length = waiting.pop()._tally.length
+                length = waiting.pop()._contents.length
         return self._countable(length)
 
     @cached_property
-    def _tally(self) -> _Tally:
-        tallies = (
-            part._tally if isinstance(part, Concat) else _tally(part) for part in self._joined
+    def _contents(self) -> _Contents:
+        parts = (
+            part._contents if isinstance(part, Concat) else _contents_of(part)
+            for part in self._joined
         )
-        return reduce(_added, tallies)
+        return reduce(partial(_added, self.name), parts)
 
     @cached_property
     def _starts(self) -> NDArray[np.int64]:
@@ -165,11 +193,9 @@ class Concat(Join):
         number = int(self._starts.searchsorted(row, "right")) - 1
         return [(self.parent_datasets[number], row - self._starts.item(number))]
 
-    def fetch_rows(self, request: Request, sink: Sink) -> None:
+    def parent_requests(self, request: Request) -> Iterable[tuple[Dataset, Request]]:
         for number, part in request.groups(self._starts.searchsorted(request.rows, "right") - 1):
-            self.parent_datasets[number].fetch_rows(
-                part.for_rows(part.rows - self._starts[number]), sink
-            )
+            yield self.parent_datasets[number], part.for_rows(part.rows - self._starts[number])
 
     def sample_fingerprint(self) -> str:
         if self._depths[0] > _MOST_NESTED:
@@ -218,23 +244,23 @@ def _fold(
     return values[0]
 
 
-def _tally(part: Dataset) -> _Tally:
+def _contents_of(part: Dataset) -> _Contents:
     length, classes = len(part), getattr(part, "classes", ())
-    return _Tally(length, classes if type(classes) is dict else dict(enumerate(classes)))
+    return _Contents(length, classes if type(classes) is dict else dict(enumerate(classes)))
 
 
-def _added(ours: _Tally, theirs: _Tally) -> _Tally:
+def _added(caller: str, ours: _Contents, theirs: _Contents) -> _Contents:
     meanings = ours.meanings
     for label, name in theirs.meanings.items():
         if meanings.get(label, name) != name:
             warn(
-                f"concat: the label {label} means different classes, {meanings[label]!r} "
+                f"{caller}: the label {label} means different classes, {meanings[label]!r} "
                 f"and {name!r}. Number the sources' classes alike, as with classes=."
             )
             break
     if not theirs.meanings.keys() <= meanings.keys():
         meanings = {**theirs.meanings, **meanings}
-    return _Tally(ours.length + theirs.length, meanings)
+    return _Contents(ours.length + theirs.length, meanings)
 
 
 @step("zip")
@@ -261,14 +287,18 @@ class Zip(Join):
             sure, less = (other, schema) if schema.partial else (schema, other)
             columns = {**schema.columns, **less.columns, **sure.columns}
             roles = joined_roles(schema.roles, other.roles)
-            schema = Schema(columns, roles, schema.partial or other.partial)
+            moved = schema if schema.roles.named(schema.columns, "image") else other
+            schema = Schema(columns, roles, schema.partial or other.partial).with_moves_of(moved)
         return schema
 
-    def fetch_rows(self, request: Request, sink: Sink) -> None:
-        epoch, requests = request.epoch, [(self.data, request)]
+    def parent_requests(self, request: Request) -> Iterable[tuple[Dataset, Request]]:
+        yield self.data, request
         for number, other in enumerate(self.others, 1):
-            branch = epoch.branch(self, len(self.random_stages), number)
-            requests.append((other, request._replace(epoch=branch)))
+            branch = request.epoch.branch(self, len(self.random_stages), number)
+            yield other, request._replace(epoch=branch)
+
+    def fetch_rows(self, request: Request, sink: Sink) -> None:
+        epoch, requests = request.epoch, list(self.parent_requests(request))
         if not self.full_batch_size:
             fetch_together(requests, lambda batches: sink(_zipped(batches)))
             return
@@ -286,6 +316,8 @@ def _zipped(batches: list[Batch]) -> Batch:
     whole, *others = batches
     for part in others:
         _require_apart(whole.columns, part.columns)
+        if not whole.roles.named(whole.columns, "image"):
+            whole.trail = part.trail
         for name, column in part.columns.items():
             whole.columns.setdefault(name, column)
         whole.roles = joined_roles(whole.roles, part.roles)
@@ -294,5 +326,5 @@ def _zipped(batches: list[Batch]) -> Batch:
 
 
 def _require_apart(ours: Collection[str], theirs: Collection[str]) -> None:
-    if shared := [name for name in theirs if name in ours and name not in _BOOKKEEPING]:
+    if shared := [name for name in theirs if name in ours and name not in BOOKKEEPING]:
         raise SpecError(f"zip: both have the columns {shared}; rename() or select() them first")

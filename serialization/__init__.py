@@ -6,7 +6,9 @@ from pixelmill.serialization.importers.mindspore import from_mindspore
 from pixelmill.serialization.importers.pretrained import from_pretrained
 from pixelmill.serialization.importers.torchvision import from_torchvision
 from pixelmill.serialization.json_schema import json_schema
+from pixelmill.serialization.onnx_export.export import to_onnx
 from pixelmill.serialization.parsing import Limits
+from pixelmill.transforms.core import signatures as _signatures
 from pixelmill.transforms.core.errors import FormatError
 
 __all__ = [
@@ -21,4 +23,7 @@ __all__ = [
     "load",
     "loads",
     "save",
+    "to_onnx",
 ]
+
+_signatures.tidy_exports(__name__)

@@ -6,6 +6,7 @@ from pixelmill.dataset.core.base import Dataset
 from pixelmill.serialization.importers import albumentations, mindspore, pretrained
 from pixelmill.transforms.core.errors import DescriptionError, FormatError, brief
 from pixelmill.transforms.ops.bases.operation import Operation
+from pixelmill.transforms.pixels.albumentations import loading
 
 VERSION = 1
 # Editors find a file's JSON Schema by the last of these.
@@ -26,10 +27,13 @@ def to_document(obj: Operation | Dataset) -> dict[str, Any]:
     return {"format": "pixelmill", "version": VERSION, **body}
 
 
-def from_document(document: Any) -> Operation | Dataset:
+def from_document(document: Any, wrap: bool = False) -> Operation | Dataset:
     """Return what a parsed file describes, be it ours or another library's."""
     if isinstance(document, dict) and document.get("format") == "pixelmill":
-        return _from_ours(document)
+        with loading(allowed=wrap):
+            return _from_ours(document)
+    if wrap and albumentations.recognises(document):
+        return albumentations.from_albumentations(document, wrap=True)
     for recognises, translate in _IMPORTERS:
         if recognises(document):
             return translate(document)

@@ -24,7 +24,13 @@ _YAML_CHARACTERS, _YAML_VALUES, _YAML_SCALAR = 1 << 18, 100_000, 4096
 
 @dataclass(frozen=True, kw_only=True)
 class Limits(Config):
-    """The most that a file may hold: bytes, levels of lists and objects, and ops and stages."""
+    """The most that a file may hold. `load` refuses a larger one.
+
+    Args:
+        max_bytes: Its size.
+        max_depth: The levels of lists and objects inside each other.
+        max_ops: The number of ops and stages.
+    """
 
     max_bytes: PositiveInt = 512 << 20
     max_depth: PositiveInt = 128

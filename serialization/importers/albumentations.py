@@ -1,7 +1,9 @@
 """Albumentations' saved pipelines: their containers, chances, and box and keypoint settings."""
 
+import copy
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +13,14 @@ from pixelmill.serialization.importers.albumentations_ops import TRANSFORMS, USU
 from pixelmill.serialization.importers.assembly import Ops
 from pixelmill.serialization.importers.entry import Entry
 from pixelmill.transforms.core.errors import FormatError, brief
+from pixelmill.transforms.core.params import argument
 from pixelmill.transforms.ops.imported import DecodeIfNeeded, FilterBoxes
 from pixelmill.transforms.ops.imported_points import WithPointList
+from pixelmill.transforms.ops.imported_wrapped import Wrapped
+from pixelmill.transforms.pixels import albumentations as library
 
 _CLASS = "__class_fullname__"
+_CHANCES = ("p", "always_apply")
 _CONTAINERS = {
     "Compose": 1,
     "OneOf": 0.5,
@@ -37,11 +43,12 @@ _POINT_FORMATS = {name: name for name in ("xy", "yx", "xya", "xys", "xyas", "xys
 _ROLES = {"image": "image", "mask": "mask", "masks": "masks", "bboxes": "boxes"}
 # These fill a mask's border.
 _BORDERED = (
-    "Affine", "CenterCrop", "Pad", "PadIfNeeded", "Perspective", "RandomCrop", "Rotate",
-    "ShiftScaleRotate",
+    "Affine", "CenterCrop", "CropAndPad", "ElasticTransform", "GridDistortion", "OpticalDistortion",
+    "Pad", "PadIfNeeded", "Perspective", "RandomCrop", "Rotate", "ShiftScaleRotate",
 )  # fmt: skip
 # One transform can become many ops, and selections inside selections multiply.
 _MOST_SELECTIONS, _MOST_OPS = 256, 10_000
+_MOST_REFUSALS = 200
 
 
 def recognises(document: Any) -> bool:
@@ -50,42 +57,73 @@ def recognises(document: Any) -> bool:
     return isinstance(body, Mapping) and _CLASS in body
 
 
-def from_albumentations(config: Any) -> T.Pipeline:
+def from_albumentations(config: Any, *, wrap: bool = False) -> T.Pipeline:
     """Return the pipeline for an Albumentations transform, or for the dict that `A.to_dict` gives.
 
     It takes arrays as they stand, and reads files as upright RGB. Columns keep their names and
     formats, so `pipeline(image=..., bboxes=...)` is called as the original was.
+
+    Args:
+        config: A transform of Albumentations 2.0, usually a `Compose`, or its dict.
+        wrap: Whether to import Albumentations, and have it run the transforms and settings that
+            we have no op for. Otherwise those raise one `FormatError` that lists them all.
+
+    Example:
+        >>> pipeline = serialization.from_albumentations(A.Compose([A.RandomFog()]), wrap=True)
     """
-    if not isinstance(config, Mapping) and hasattr(config, "to_dict"):
-        try:
-            config = config.to_dict()
-        except (NotImplementedError, ValueError) as error:  # as for a Lambda without a name
-            raise FormatError(
-                "only Albumentations' own transforms can be carried over, and no code of yours. "
-                f"It could not describe this one: {error}"
-            ) from error
+    if hasattr(config, "to_dict_private"):
+        config = _described(config)
+    elif not isinstance(config, Mapping) and hasattr(config, "to_dict"):
+        config = config.to_dict()
     if not recognises(config):
         raise FormatError(
             "expected an Albumentations transform, or what A.to_dict makes of one; got "
             f"{brief(config)}. To read a file that A.save wrote, use serialization.load."
         )
-    chain = _Chain()
+    chain = _Chain(wrap)
     try:
         ops = chain.translate(config.get("transform", config), "transform", outermost=True)
     except RecursionError:
         raise FormatError("its transforms are nested too deeply") from None
-    mask_fill = next(iter(chain.mask_fills), 0)
+    if chain.refusals:
+        raise FormatError(chain.complaint())
+    # A sample of volumes has no image to decode.
+    first = [] if any(map(_takes_volumes, ops)) else [DecodeIfNeeded()]
     return assembly.assemble(
-        [DecodeIfNeeded(), *ops], roles=chain.roles or None, mask_fill=mask_fill
+        [*first, *ops], roles=chain.roles or None, mask_fill=chain.mask_fill or 0
     )
+
+
+def _described(transform: Any) -> dict[str, Any]:
+    """Return what `A.to_dict` makes of a transform. That itself raises for `FDA` and its like."""
+    if hasattr(transform, "transforms") and not hasattr(transform, "targets"):
+        childless = copy.copy(transform)
+        childless.transforms = []
+        return {
+            **childless.to_dict_private(),
+            "transforms": list(map(_described, transform.transforms)),
+        }
+    kind = type(transform)
+    if not kind.__module__.startswith("albumentations.") or kind.__name__ == "Lambda":
+        return {_CLASS: f"{kind.__module__}.{kind.__name__}"}
+    params = {"p": transform.p, **transform.get_transform_init_args()}
+    params.pop("read_fn", None)  # it only serves `reference_images`, which are refused
+    return {_CLASS: kind.__name__, **params}
 
 
 @dataclass
 class _Chain:
     """What the transforms say of the whole pipeline."""
 
+    wrap: bool
     roles: dict[str, str] = field(default_factory=dict)
-    mask_fills: set[float] = field(default_factory=set)
+    # That of the first step that pads masks. Steps that differ get one of their own.
+    mask_fill: float | None = None
+    # Why each part cannot be carried over, and whether Albumentations itself might run one.
+    refusals: list[str] = field(default_factory=list)
+    may_wrap: bool = False
+    # What wrapped steps need to know of the boxes.
+    box_settings: dict[str, Any] = field(default_factory=dict)
     # The steps that drop boxes after each transform.
     box_filter: Ops = field(default_factory=list)
     op_count: int = 0
@@ -94,12 +132,55 @@ class _Chain:
         self, node: Any, place: str, forced: bool = False, outermost: bool = False
     ) -> Ops:
         """Return a transform's ops. If `forced`, its container has taken over its `p`."""
+        with self._noting():
+            return self._translated(node, place, forced, outermost)
+        return []
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        """Note a refusal and go on, so that all can be listed at once."""
+        try:
+            yield
+        except FormatError as error:
+            if self.op_count > _MOST_OPS:
+                raise
+            self.refusals.append(str(error))
+
+    def complaint(self) -> str:
+        """Return the message that lists the refusals."""
+        text = "\n".join(self.refusals[:_MOST_REFUSALS])
+        if len(self.refusals) > _MOST_REFUSALS:
+            text += f"\n... and {len(self.refusals) - _MOST_REFUSALS:,} more"
+        if self.may_wrap:
+            text += "\nWith wrap=True, Albumentations itself runs the transforms that we lack."
+        return text
+
+    def _transform(self, node: Any, place: str) -> Ops:
+        """Return our ops for a single transform or, if we refuse it and may wrap, the library's."""
+        entry = _entry(node, place)
+        if entry.name == "Lambda" or "." in entry.name:
+            raise entry.error(
+                "this transform cannot be carried over: only Albumentations' own can, and no code "
+                "of yours. Write it as a T.SampleOp."
+            )
+        try:
+            with entry.translating():
+                entry.ignore(*_CHANCES)
+                return self._filling(entry, entry.look_up(TRANSFORMS, "transform")(entry))
+        except FormatError:
+            self.may_wrap = not self.wrap
+            if not self.wrap:
+                raise
+        params = {key: value for key, value in node.items() if key not in (_CLASS, *_CHANCES)}
+        return [Wrapped(entry.name, params, **self.box_settings)]
+
+    def _translated(self, node: Any, place: str, forced: bool, outermost: bool) -> Ops:
         entry = _entry(node, place)
         with entry.translating():
-            p = _chance(entry)
+            p = self._chance(entry)
             if entry.name not in _CONTAINERS:
-                ops: Ops = entry.look_up(TRANSFORMS, "transform")(entry)
-                self._note_mask_fill(entry)
+                entry.ignore(*node)  # `_transform` reads them
+                ops = self._transform(node, place)
                 self._count(entry, ops)
             elif entry.name == "Compose":
                 ops = self._compose(entry, outermost)
@@ -108,6 +189,15 @@ class _Chain:
             # These two pay no heed to force_apply, and the third spends its `p` on the choice.
             forced = forced and entry.name not in ("SomeOf", "RandomOrder")
             return _sometimes(ops, 1 if forced or entry.name == "OneOrOther" else p)
+
+    def _chance(self, entry: Entry) -> float:
+        usual = _CONTAINERS.get(entry.name, 1 if entry.name in USUALLY_ON else 0.5)
+        if self.wrap and "p" not in entry and entry.name not in (*_CONTAINERS, *TRANSFORMS):
+            usual = library.usual_chance(entry.name)
+        p = entry.get("p", usual)
+        if not isinstance(p, int | float) or not 0 <= p <= 1:
+            raise entry.error(f"p must be a number in [0, 1]; got {brief(p)}")
+        return 1 if entry.get("always_apply", False) else p
 
     def _children(self, entry: Entry, forced: bool = False) -> list[Ops]:
         nodes = entry["transforms"]
@@ -128,14 +218,16 @@ class _Chain:
     def _container(self, entry: Entry, p: float) -> Ops:
         if entry.name == "Sequential":
             return self._in_order(entry)
+        known = len(self.refusals)
         choosing = entry.name in ("OneOf", "OneOrOther")
         parts = [assembly.one_op(ops) for ops in self._children(entry, forced=choosing)]
-        if not parts:
+        if not parts or len(self.refusals) > known:
             return []
         if entry.name == "OneOrOther":
             return [T.RandomChoice([parts[0], parts[-1]], [p, 1 - p])]
         if entry.name == "OneOf":
-            return [T.RandomChoice(parts, [_chance(_entry(n, "")) for n in entry["transforms"]])]
+            chances = [self._chance(_entry(node, "")) for node in entry["transforms"]]
+            return [T.RandomChoice(parts, chances)]
         return self._some_of(entry, parts)
 
     def _some_of(self, entry: Entry, parts: Ops) -> Ops:
@@ -169,16 +261,22 @@ class _Chain:
 
     def _compose(self, entry: Entry, outermost: bool) -> Ops:
         entry.ignore("is_check_shapes", "strict", "save_applied_params", "seed")
-        entry.only("mask_interpolation", None, 0, 6)
+        with self._noting():
+            entry.only("mask_interpolation", None, 0, 6)
         for name, kind in (entry.get("additional_targets", None) or {}).items():
             target = Entry("", {name: kind}, f"{entry.place}.additional_targets")
-            self.roles[name] = target.choose(name, _ROLES)
+            with self._noting():
+                self.roles[name] = target.choose(name, _ROLES)
         if not outermost:
-            entry.only("bbox_params", None)
-            entry.only("keypoint_params", None)
+            for key in ("bbox_params", "keypoint_params"):
+                with self._noting():
+                    entry.only(key, None)
             return self._in_order(entry)
         boxes, points = entry.get("bbox_params", None), entry.get("keypoint_params", None)
-        before, after = self._boxes(boxes, entry.place) if boxes else ([], [])
+        before: Ops = []
+        after: Ops = []
+        with self._noting():
+            before, after = self._boxes(boxes, entry.place) if boxes else ([], [])
         ops = [*before, *self._in_order(entry), *after]
         return self._points(points, entry.place, ops) if points else ops
 
@@ -201,6 +299,8 @@ class _Chain:
             least = ("min_width", "min_height", "min_area", "min_visibility")
             limits = {key: entry.get(key, 0) for key in least}
             drop = FilterBoxes(**limits, max_ratio=entry.get("max_accept_ratio", None))
+            self.box_settings = {"min_area": drop.min_area, "min_visibility": drop.min_visibility}
+            self.box_settings["labels"] = next(iter(_labels(entry)), "labels")
             each = entry.get("check_each_transform", True)
             if drop != FilterBoxes():
                 (self.box_filter if each else after).insert(0, drop)
@@ -221,13 +321,16 @@ class _Chain:
             )
         return [op]
 
-    def _note_mask_fill(self, entry: Entry) -> None:
+    def _filling(self, entry: Entry, ops: Ops) -> Ops:
+        """Return a transform's ops, made to pad masks with its `fill_mask`."""
         fill = entry.get("fill_mask", 0) or 0
         pads = entry.get("pad_if_needed", not entry.name.endswith("Crop"))
         if entry.name in _BORDERED and pads and entry.get("border_mode", 0) == 0:
-            self.mask_fills.add(fill)
-        if len(self.mask_fills) > 1:
-            raise entry.error(f"a pipeline has one fill_mask; got {sorted(self.mask_fills)}")
+            argument(entry.name, "fill_mask", fill, float)
+            self.mask_fill = fill if self.mask_fill is None else self.mask_fill
+            if fill != self.mask_fill:
+                return [T.WithMaskFill(assembly.one_op(ops), fill)]
+        return ops
 
 
 def _entry(node: Any, place: str) -> Entry:
@@ -239,13 +342,6 @@ def _entry(node: Any, place: str) -> Entry:
     )
     entry.ignore(_CLASS)
     return entry
-
-
-def _chance(entry: Entry) -> float:
-    p = entry.get("p", _CONTAINERS.get(entry.name, 1 if entry.name in USUALLY_ON else 0.5))
-    if not isinstance(p, int | float) or not 0 <= p <= 1:
-        raise entry.error(f"p must be a number in [0, 1]; got {brief(p)}")
-    return 1 if entry.get("always_apply", False) else p
 
 
 def _sometimes(ops: Ops, p: float) -> Ops:
@@ -264,4 +360,8 @@ def _labels(entry: Entry) -> Sequence[str]:
 
 
 def _moves(op: T.Operation) -> bool:
-    return isinstance(op, T.GeometricOp) or any(map(_moves, op.inner_ops))
+    return isinstance(op, T.GeometricOp) or op.loses_geometry or any(map(_moves, op.inner_ops))
+
+
+def _takes_volumes(op: T.Operation) -> bool:
+    return op.takes_volumes if isinstance(op, Wrapped) else any(map(_takes_volumes, op.inner_ops))

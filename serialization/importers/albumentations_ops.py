@@ -281,27 +281,108 @@ def _compression(entry: Entry) -> Ops:
     return [imported.ByChannels(jpeg, T.Pipeline([swap, jpeg, swap]))]
 
 
+def _hole_fills(entry: Entry) -> dict[str, Any]:
+    if isinstance(fill := entry.get("fill", 0), str):
+        raise entry.error(f"fill={fill!r} cannot be carried over; numbers can")
+    return {"fill": fill, "fill_mask": entry.get("fill_mask", None)}
+
+
 def _dropout(entry: Entry) -> Ops:
-    entry.only("fill_mask", None)
     height, width = (entry.get(f"hole_{side}_range", (0.1, 0.2)) for side in ("height", "width"))
-    count, fill = entry.get("num_holes_range", (1, 2)), entry.get("fill", 0)
-    return [
-        T.CoarseDropout(
-            count, height, width, unit="pixel" if height[1] >= 1 else "share", fill=fill
-        )
-    ]
+    count, rules = entry.get("num_holes_range", (1, 2)), _hole_fills(entry)
+    rules["unit"] = "pixel" if height[1] >= 1 else "share"
+    return [T.CoarseDropout(count, height, width, **rules)]
 
 
 def _erasing(entry: Entry) -> Ops:
-    entry.only("fill_mask", None)
     scale, ratio = entry.get("scale", (0.02, 0.33)), entry.get("ratio", (0.3, 3.3))
-    return [imported_effects.RandomHole(scale, ratio, fill=entry.get("fill", 0))]
+    return [imported_effects.RandomHole(scale, ratio, **_hole_fills(entry))]
+
+
+def _grid_dropout(entry: Entry) -> Ops:
+    # Its first number counts rows, in spite of the name.
+    grid, sizes = entry.get("holes_number_xy", None), entry.get("unit_size_range", None)
+    rules = {
+        "random_offset": entry.get("random_offset", True),
+        "cell_size": _without_top(sizes) if sizes and not grid else None,
+        "shift": entry.get("shift_xy", (0, 0))[::-1],
+    }
+    return [T.GridDropout(entry.get("ratio", 0.5), grid=grid, **rules, **_hole_fills(entry))]
+
+
+def _without_top(ends: Sequence[int]) -> tuple[int, int]:
+    """Return the least and the greatest that `randrange` draws."""
+    low, high = ends
+    return low, high - (low < high)
+
+
+def _distorting(entry: Entry, *keys: str) -> dict[str, Any]:
+    """Return what the distortions share, and those of `keys` that are given."""
+    entry.ignore("keypoint_remapping_method")  # two ways to estimate where a point goes
+    rules = {key: value for key, value in _warping(entry).items() if key != "arithmetic"}
+    return rules | {key: entry[key] for key in keys if key in entry}
+
+
+def _grid_distortion(entry: Entry) -> Ops:
+    limit = _range(entry.get("distort_limit", 0.3))
+    return [T.GridDistortion(distort_limit=limit, **_distorting(entry, "num_steps", "normalized"))]
+
+
+def _optical_distortion(entry: Entry) -> Ops:
+    limit = _range(entry.get("distort_limit", 0.05))
+    return [T.OpticalDistortion(limit, **_distorting(entry, "mode"))]
+
+
+def _elastic(entry: Entry) -> Ops:
+    keys = "alpha", "sigma", "approximate", "same_dxdy", "noise_distribution"
+    return [T.ElasticDistortion(**_distorting(entry, *keys))]
+
+
+def _crop_on_mask(entry: Entry) -> Ops:
+    ignored = {key: entry.get(key, None) or () for key in ("ignore_values", "ignore_channels")}
+    return [T.CropNonEmptyMaskIfExists((entry["height"], entry["width"]), **ignored)]
+
+
+def _sized_safe_crop(entry: Entry) -> Ops:
+    size, erosion = (entry["height"], entry["width"]), entry.get("erosion_rate", 0)
+    return [T.RandomSizedBBoxSafeCrop(size, erosion_rate=erosion, **_resizing(entry))]
+
+
+def _crop_and_pad(entry: Entry) -> Ops:
+    if isinstance(entry.get("fill", 0), Sequence):
+        raise entry.error("a fill that is drawn from several cannot be carried over; one can")
+    px = entry.get("px", None)
+    if isinstance(px, Sequence):
+        each = [_without_top(side) if isinstance(side, Sequence) else side for side in px]
+        px = _without_top(px) if len(px) == 2 else each
+    rules = {key: entry.get(key, True) for key in ("keep_size", "sample_independently")}
+    rules |= _border(entry) | _resizing(entry)
+    return [T.CropAndPad(px, entry.get("percent", None), **rules)]
+
+
+def _downscale(entry: Entry) -> Ops:
+    pair = Entry(entry.name, entry.get("interpolation_pair", {}), entry.place)
+    filters = {way: pair.choose(f"{way}scale", _FILTERS, 0) for way in ("down", "up")}
+    return [T.Downscale(entry.get("scale_range", (0.25, 0.25)), **filters)]
+
+
+def _sharpen(entry: Entry) -> Ops:
+    if entry.get("method", "kernel") != "kernel":
+        raise entry.error(
+            "method='gaussian' cannot be carried over, as its differences of bytes wrap round. "
+            "T.Sharpen(method='gaussian') is the filter that it stands for"
+        )
+    entry.ignore("kernel_size", "sigma")
+    return [T.Sharpen(entry.get("alpha", (0.2, 0.5)), entry.get("lightness", (0.5, 1.0)))]
 
 
 # Without a `p`, these always run.
 USUALLY_ON: dict[str, Callable[[Entry], Ops]] = {
+    "BBoxSafeRandomCrop": lambda entry: [T.BBoxSafeRandomCrop(entry.get("erosion_rate", 0))],
     "CenterCrop": partial(_padded_crop, crop=partial(T.CenterCrop, rounding="floor")),
     "Crop": _crop,
+    "CropAndPad": _crop_and_pad,
+    "CropNonEmptyMaskIfExists": _crop_on_mask,
     "D4": lambda entry: [T.RandomRotate90(), T.RandomHorizontalFlip()],
     "LongestMaxSize": partial(_max_size, cover=False),
     "NoOp": lambda entry: [],
@@ -311,6 +392,7 @@ USUALLY_ON: dict[str, Callable[[Entry], Ops]] = {
     "RandomCrop": partial(_padded_crop, crop=T.RandomCrop),
     "RandomResizedCrop": _random_resized_crop,
     "RandomRotate90": lambda entry: [T.RandomRotate90()],
+    "RandomSizedBBoxSafeCrop": _sized_safe_crop,
     "Resize": lambda entry: [T.Resize((entry["height"], entry["width"]), **_resizing(entry))],
     "SmallestMaxSize": partial(_max_size, cover=True),
     "SquareSymmetry": lambda entry: [T.RandomRotate90(), T.RandomHorizontalFlip()],
@@ -327,16 +409,21 @@ TRANSFORMS: dict[str, Callable[[Entry], Ops]] = {
     "ChannelShuffle": lambda entry: [T.RandomChannelPermutation()],
     "CoarseDropout": _dropout,
     "ColorJitter": _jitter,
+    "Downscale": _downscale,
+    "ElasticTransform": _elastic,
     "Equalize": _equalize,
     "Erasing": _erasing,
     "GaussNoise": _noise,
     "GaussianBlur": _gaussian_blur,
+    "GridDistortion": _grid_distortion,
+    "GridDropout": _grid_dropout,
     "HorizontalFlip": lambda entry: [T.HorizontalFlip()],
     "HueSaturationValue": _hsv,
     "ImageCompression": _compression,
     "InvertImg": lambda entry: [T.Invert()],
     "MedianBlur": lambda entry: [T.MedianBlur(_odd_sizes(entry))],
     "MotionBlur": _motion_blur,
+    "OpticalDistortion": _optical_distortion,
     "Perspective": _perspective,
     "Posterize": _posterize,
     "RGBShift": _rgb_shift,
@@ -344,6 +431,7 @@ TRANSFORMS: dict[str, Callable[[Entry], Ops]] = {
     "RandomGamma": _gamma,
     "RandomScale": _random_scale,
     "Rotate": _rotate,
+    "Sharpen": _sharpen,
     "ShiftScaleRotate": _shift_scale_rotate,
     "Solarize": _solarize,
     "ToGray": _to_gray,

@@ -61,7 +61,7 @@ def normalize(mean: Any, std: Any, *, is_hwc: bool = True) -> T.Normalize:
 
 
 def decode(channels: int, *, exif: bool, background: int | None = None) -> T.Decode:
-    """Return the `Decode` for a model that takes so many channels."""
+    """Return the `Decode` for a model that takes this many channels."""
     if channels not in (1, 3):
         return T.Decode("unchanged", exif=exif or "tiff")
     return T.Decode("rgb" if channels == 3 else "gray", exif=exif or "tiff", background=background)

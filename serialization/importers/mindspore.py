@@ -20,6 +20,10 @@ def from_mindspore(graph_or_operations: Any) -> Any:
 
     Either gives MindSpore's pixels, and a dataset its columns. What cannot be carried over raises
     `FormatError`, with its name and place. No file of the dataset is read until it is used.
+
+    Args:
+        graph_or_operations: What `mindspore.dataset.serialize` returned, or a list of its
+            operations.
     """
     saved = graph_or_operations
     saved = [saved] if _has(saved, "tensor_op_name") else saved

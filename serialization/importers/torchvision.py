@@ -37,9 +37,12 @@ _PRESETS = ("ImageClassification", "SemanticSegmentation", "ObjectDetection")
 def from_torchvision(transform: Any, *, exif: bool = False) -> T.Pipeline:
     """Return the pipeline for a v1 or v2 transform, or for a preset: `weights.transforms()`.
 
-    It takes Pillow images and arrays as they stand, and reads files as torchvision's datasets do:
-    as RGB, in their stored orientation unless `exif=True`. Arrays are HWC, unless the transform
-    works only on tensors.
+    It takes Pillow images and arrays as they stand, and reads files as RGB, as torchvision's
+    datasets do. Arrays are HWC, unless the transform works only on tensors.
+
+    Args:
+        transform: A transform, a `Compose` of them, or a preset.
+        exif: Whether files are turned upright. torchvision keeps their stored orientation.
     """
     if isinstance(transform, enum.Enum):
         transform = getattr(transform, "transforms", transform)
@@ -51,6 +54,8 @@ def from_torchvision(transform: Any, *, exif: bool = False) -> T.Pipeline:
     tensors = not set(names) & {*_CONVERSIONS} and bool(set(names) & {*_NEED_TENSORS})
     chain = _Chain(tensors)
     ops = chain.translate(transform, "")
+    if names[0] in timm_transforms.ON_BATCHES:
+        return assembly.assemble(ops)
     if names[0] in _PRESETS[:2]:
         channels = len(assembly.per_channel(transform.mean))
         ops.insert(0, assembly.decode(channels, exif=exif))
@@ -100,6 +105,8 @@ class _Chain:
     def translate(self, transform: Any, place: str) -> Ops:
         attributes = getattr(transform, "__dict__", {})
         params = {key: value for key, value in attributes.items() if not key.startswith("_")}
+        if _name(transform) in timm_transforms.ON_BATCHES:
+            params["mixup_enabled"] = transform.mixup_enabled  # which may be a property
         entry = Entry(_name(transform), params, place)
         with entry.translating():
             entry.ignore("training", "inplace", "transforms")

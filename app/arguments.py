@@ -14,7 +14,9 @@ _EXAMPLES = {
     "show": "pixelmill show annotations/instances_val2017.json --output samples.png",
     "stats": "pixelmill stats photos/ --json",
     "scan": "pixelmill scan photos/\n  pixelmill scan --duplicates train/ val/",
-    "convert": "pixelmill convert timm/resnet50.a1_in1k --output serve.json",
+    "convert": "pixelmill convert timm/resnet50.a1_in1k --output serve.json\n"
+    "  pixelmill convert serve.json --model resnet50.onnx --output serve.onnx",
+    "cache": "pixelmill cache\n  pixelmill cache --clear",
     "schema": "pixelmill schema > pipeline.schema.json",
 }
 _STATUS = "exit status: 0 success, 1 bad data or a bad pipeline, 2 bad usage"
@@ -27,7 +29,9 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(**options, allow_abbrev=False, formatter_class=layout)
 
     def error(self, message: str) -> NoReturn:
-        super().error(printable(message))
+        from pixelmill.dataset.sources.text import without_secrets
+
+        super().error(printable(without_secrets(message)))
 
 
 def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
@@ -40,7 +44,7 @@ def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
         # Taken from the surplus, as argparse misses an optional argument that follows an option.
         options.other = surplus.pop(0) if surplus and options.duplicates else None
     if surplus:  # most likely the shell has expanded a pattern
-        advice = ". DATA is one folder or file, or a pattern of .tar files in quotes"
+        advice = ". DATA is one folder or file, or a pattern of shards in quotes"
         advice += "; --duplicates takes two" * (options.command == "scan")
         parser.error(f"too many arguments, from {surplus[0]} on{advice * ('data' in options)}")
     if not options.command:
@@ -71,6 +75,8 @@ def _make_parser() -> argparse.ArgumentParser:
         )
         for option in shared:
             _SHARED[option](one.add_argument)
+        if "data" in shared:
+            _SHARED["annotations"](one.add_argument)
         return one.add_argument
 
     add = command("demo", "turn a folder of photos into training batches, and time it")
@@ -107,9 +113,13 @@ def _make_parser() -> argparse.ArgumentParser:
     )
     add("--duplicates", action="store_true", help=about)
 
-    add = command("convert", "save another library's pipeline as ours", "force")
-    add("source", metavar="SOURCE", help="its file, or a model's folder or name")
-    add("-o", "--output", required=True, metavar="FILE", help="the JSON file to write")
+    add = command("convert", "save another library's pipeline as ours, or any as ONNX", "force")
+    add("source", metavar="SOURCE", help="a pipeline file, or a model's folder or name")
+    add("-o", "--output", required=True, metavar="FILE", help="a .json or .onnx file")
+    add("--model", metavar="FILE", help="an ONNX model to put after the pipeline")
+
+    add = command("cache", "show the folder that keeps indexes and downloads, or empty it")
+    add("--clear", action="store_true", help="remove them; they are made again when needed")
 
     command("schema", "print the JSON Schema of pipeline files, for editors")
     return parser
@@ -131,7 +141,13 @@ _SHARED: dict[str, Callable[[Callable[..., object]], object]] = {
     "data": lambda add: add(
         "data",
         metavar="DATA",
-        help="an image or folder, COCO, VOC, YOLO, a table, tar shards or a saved dataset",
+        help="an image, folder or zip, COCO, VOC, YOLO, a table, tar shards, Parquet, Hugging "
+        "Face data or a saved dataset; a path or a URL",
+    ),
+    "annotations": lambda add: add(
+        "--annotations",
+        choices=["boxes", "masks", "polygons", "rotated"],
+        help="how to read the objects of COCO, YOLO or Labelme data; rotated is for OBB",
     ),
     "seed": lambda add: add(
         "--seed", type=int, default=0, metavar="N", help="chooses the random draws (default: 0)"

@@ -84,7 +84,10 @@ def in_batches(data: ds.Dataset) -> ds.Dataset:
 
 def on_cpu(value: Any) -> Any:
     """Return a tensor as an array, and anything else as it is."""
-    return value.cpu().numpy() if hasattr(value, "cpu") else value
+    if not hasattr(value, "cpu"):
+        return value
+    tensor = value.detach().cpu()
+    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()  # NumPy lacks it
 
 
 def one_pass(

@@ -12,7 +12,7 @@ from typing import Any
 
 import pixelmill
 from pixelmill.arguments import parse, printable
-from pixelmill.reports import count_groups, print_group, print_stats
+from pixelmill.reports import count_groups, in_units, print_group, print_stats
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             with warnings.catch_warnings(), _ending_tidily():
                 warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
-                status = _COMMANDS[command](**options)
+                status = _COMMANDS[command](**_with_annotations(options))
             sys.stdout.flush()
             return status or 0
         except PixelmillError as error:
@@ -56,6 +56,16 @@ def _ending_tidily() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, usual)
+
+
+def _with_annotations(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options for a command's function, which takes a dataset for --annotations."""
+    if not (form := options.pop("annotations", None)):
+        return options
+    from pixelmill.inputs import open_annotated
+
+    paths = {key: options[key] for key in ("data", "other") if options.get(key)}
+    return options | {key: open_annotated(path, form) for key, path in paths.items()}
 
 
 def _advice(command: str, error: Exception, options: dict[str, Any]) -> str | None:
@@ -132,6 +142,20 @@ def _convert(**options: Any) -> None:
     print(f"Wrote {printable(options['output'])}")
 
 
+def _cache(clear: bool) -> None:
+    from pixelmill.dataset import storage
+
+    usage = storage.usage()
+    if clear:
+        storage.clear()
+        print(f"Removed {in_units(usage.indexes + usage.blocks)} from {printable(usage.folder)}")
+        return
+    print(f"folder     {printable(usage.folder)} (PIXELMILL_CACHE)")
+    blocks, limit = in_units(usage.blocks), in_units(usage.limit)
+    print(f"indexes    {in_units(usage.indexes)}")
+    print(f"downloads  {blocks}, of at most {limit} (PIXELMILL_CACHE_GB)")
+
+
 def _schema() -> None:
     from pixelmill.serialization import json_schema
 
@@ -147,5 +171,6 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "stats": _stats,
     "scan": _scan,
     "convert": _convert,
+    "cache": _cache,
     "schema": _schema,
 }

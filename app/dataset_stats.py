@@ -22,7 +22,7 @@ _BOX_AREAS = (32**2, 96**2)
 
 
 @dataclass
-class _Tally:
+class _Counts:
     """The measures of one sample, or of many."""
 
     # Each holds a height and a width in turn.
@@ -31,7 +31,7 @@ class _Tally:
     labels: Counter[Any] = field(default_factory=Counter)
     pixels: Counter[Any] = field(default_factory=Counter)
 
-    def add(self, other: "_Tally") -> None:
+    def add(self, other: "_Counts") -> None:
         self.images += other.images
         self.boxes += other.boxes
         self.labels.update(other.labels)
@@ -40,29 +40,29 @@ class _Tally:
 
 @dataclass(frozen=True)
 class _Measure(T.Operation):
-    """Replaces a sample by its tally, for which a JPEG is not decoded."""
+    """Replaces a sample by its counts, for which a JPEG is not decoded."""
 
     classes: int
 
     def plan_batch(self, batch: Batch, rng: T.Rng) -> None:
-        images, sample, tally = batch.images(batch.subjects()[0]), batch.sample(), _Tally()
+        images, sample, counts = batch.images(batch.subjects()[0]), batch.sample(), _Counts()
 
         def arrays(role: str) -> list[Any]:
             names = batch.roles.named(sample, role)[:1]
             return [np.asarray(on_cpu(finish(sample[name]))) for name in names]
 
-        tally.images.extend((images.height, images.width))
-        tally.labels.update(labels_of(sample, self.classes))
+        counts.images.extend((images.height, images.width))
+        counts.labels.update(labels_of(sample, self.classes))
         for boxes in arrays("boxes"):
             x0, y0, x1, y1 = boxes.reshape(-1, 4).astype(np.float64).T
-            tally.boxes.extend(np.stack([y1 - y0, x1 - x0], 1).ravel())
+            counts.boxes.extend(np.stack([y1 - y0, x1 - x0], 1).ravel())
         for mask in arrays("mask"):
-            tally.pixels.update(_class_areas(mask))
-        for masks in arrays("masks") if not tally.pixels and "labels" in sample else ():
+            counts.pixels.update(_class_areas(mask))
+        for masks in arrays("masks") if not counts.pixels and "labels" in sample else ():
             labels = np.asarray(on_cpu(sample["labels"]))
             for label in np.unique(labels).tolist():  # where two overlap, a pixel counts once
-                tally.pixels[label] = int(masks[labels == label].any(0).sum())
-        batch.columns = {"tally": [tally]}
+                counts.pixels[label] = int(masks[labels == label].any(0).sum())
+        batch.columns = {"counts": [counts]}
 
 
 def _class_areas(mask: Any) -> dict[int, int]:
@@ -89,16 +89,22 @@ def stats(
     Masks add `mask_pixels`, the pixels of each class, which without labels are also `classes`.
     Boxes add `boxes`: their `count`, `height` and `width`, and how many are `small`, `medium` and
     `large` by COCO's measure.
+
+    Args:
+        data: A dataset, or a path that the `pixelmill` command takes.
+        mode: How files are decoded, as in `T.Decode(mode)`.
+        workers: The number of threads. By default, one for each usable core.
+        progress: Whether to show a progress bar on a terminal.
     """
     source = open_data(data)
     pixels = decoded(source, T.Decode(mode))
     if not len(source):
         raise T.ParameterError("stats: the data has no samples")
-    numbers, total = class_numbers(source), _Tally()
+    numbers, total = class_numbers(source), _Counts()
     measured = in_corners(pixels).map(_Measure(len(numbers)))
     for batch in with_progress(one_pass(measured, workers), "sizes", progress):
-        for tally in batch["tally"]:
-            total.add(tally)
+        for counts in batch["counts"]:
+            total.add(counts)
     column = next(iter(pixels.sample_schema.roles.named(pixels.spec, "image")), "image")
     shown = progress and sys.stderr.isatty()
     mean, std = ds.statistics(pixels, column, workers=workers, progress=shown)

@@ -12,6 +12,7 @@ from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.arguments import printable
+from pixelmill.dataset import storage
 
 _BATCH = 64
 _TIMED_IMAGES = 4000
@@ -30,7 +31,7 @@ def run_demo(folder: str | None) -> int:
     )
     with tempfile.TemporaryDirectory() as scratch:
         photos = ds.ImageFolder(folder or _draw_samples(Path(scratch, "samples")))
-        origin = printable(folder or "generated samples")
+        origin = printable(storage.shown(folder or "") or "generated samples")
         print(f"{len(photos)} images in {len(photos.class_to_idx)} classes, from {origin}\n")
         print(train.explain(photos.spec["image"]), end="\n\n")
         print("Loading the kernels...", flush=True)

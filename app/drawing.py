@@ -9,7 +9,11 @@ from PIL import Image, ImageDraw
 
 from pixelmill.labels import class_weights
 from pixelmill.lettering import LINE, Line, shortened, wrapped
+from pixelmill.transforms.backends.annotations import rotated
+from pixelmill.transforms.core.polygons import Polygons
+from pixelmill.transforms.core.roles import Roles
 
+_OUTLINES = "<outlines>"
 _GAP, _SWATCH = 8, 13
 _IGNORED_CLASS = 255
 _CAPTIONS = ("text", "txt", "caption", "captions")
@@ -31,6 +35,15 @@ class Tile(NamedTuple):
 
     picture: Image.Image
     notes: list[Note]
+
+
+def with_outlines(sample: Mapping[str, Any], roles: Roles) -> dict[str, Any]:
+    """Return a sample as `tile` takes it: with the rings of its polygons and rotated boxes."""
+    columns = [Polygons.of(n, sample[n]).tolist() for n in roles.named(sample, "polygons")]
+    for name in roles.named(sample, "rotated_boxes"):
+        columns.append([[ring] for ring in rotated.corners(np.reshape(sample[name], (-1, 5)))])
+    rings = [(row, ring) for column in columns for row, own in enumerate(column) for ring in own]
+    return {**sample, _OUTLINES: rings} if columns else dict(sample)
 
 
 def tile(
@@ -59,7 +72,8 @@ def tile(
 
 def _label_text(sample: Mapping[str, Any], names: Mapping[Any, str]) -> str:
     """Return the class of a whole image, its tags, or the shares of a mixed label."""
-    label = np.asarray(sample.get("label", () if "boxes" in sample else sample.get("labels", ())))
+    tags = () if {"boxes", _OUTLINES} & sample.keys() else sample.get("labels", ())
+    label = np.asarray(sample.get("label", tags))
     is_vector = label.ndim == 1 and label.dtype.kind == "f"
     weights = class_weights(sample, len(label)) if is_vector else None
     if weights is not None and (len(names) == len(label) or np.isclose(label.sum(), 1)):
@@ -87,14 +101,14 @@ def _mask_classes(sample: Mapping[str, Any]) -> list[int]:
 def _keyed_classes(sample: Mapping[str, Any]) -> list[int]:
     """Return the classes whose colours are drawn. Names on boxes can hide one another."""
     labels = np.ravel(sample.get("labels", ())).tolist()
-    drawn = labels if {"boxes", "masks", "keypoints"} & sample.keys() else []
+    drawn = labels if {"boxes", "masks", "keypoints", _OUTLINES} & sample.keys() else []
     return [n for n in dict.fromkeys([*_mask_classes(sample), *drawn]) if isinstance(n, int)]
 
 
 def _annotated(
     rgb: Any, sample: Mapping[str, Any], names: Mapping[Any, str], side: int
 ) -> Image.Image:
-    """Return an image at the size of a tile, with the sample's masks, boxes and keypoints on it."""
+    """Return an image at the size of a tile, with the sample's annotations on it."""
     pixels = rgb.astype(np.float32)
     labels = np.ravel(sample.get("labels", ())).tolist()
     # By class where there is one, so that an instance keeps its colour when another is dropped.
@@ -113,7 +127,10 @@ def _annotated(
     pen = ImageDraw.Draw(picture)
     corners = np.sort(np.reshape(sample.get("boxes", ()), (-1, 2, 2)) * scale, 1).reshape(-1, 4)
     for row, box in enumerate(corners.tolist()):
-        pen.rectangle(box, outline=_colour(hues.get(row, row)), width=2)
+        pen.rectangle(box, outline=_colour(hues.get(row, row)), width=2 - (_OUTLINES in sample))
+    for row, ring in sample.get(_OUTLINES, ()):
+        path = np.concatenate([ring, ring[:1]]) * scale - 0.5  # Pillow counts pixels' centres
+        pen.line(path.ravel().tolist(), _colour(hues.get(row, row)), 2, "curve")
     for row, (box, label) in enumerate(zip(corners.tolist(), labels, strict=False)):
         line = shortened(str(names.get(label, label)), side - 4)
         _tag(pen, line, box, size, _colour(hues.get(row, row)))

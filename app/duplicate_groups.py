@@ -25,7 +25,7 @@ from pixelmill.transforms.codecs.files import ENCODED_TYPES
 from pixelmill.transforms.core.spec import Array
 
 _CANDIDATES = 4
-# A picture stands for one with up to so many times its pixels, and a thumbnail for fewer.
+# A picture stands for one with up to this many times its pixels, and a thumbnail for fewer.
 _ENLARGED, _THUMBNAIL_ENLARGED, _THUMBNAIL = 4.1, 2.5, 160 * 160
 _ROW = "pixelmill row"
 
@@ -70,6 +70,13 @@ def duplicates(
 
     Groups and their members come in the order of the data. Labels are compared by their names.
     Crops, flips and changes of colour count as other pictures.
+
+    Args:
+        data: A dataset, or a path that the `pixelmill` command takes.
+        other: A second dataset, such as the test set, to look for the same pictures in.
+        mode: How files are decoded, as in `T.Decode(mode)`.
+        workers: The number of threads. By default, one for each usable core.
+        progress: Whether to show a progress bar on a terminal.
     """
     splits = [_Split(open_data(one), mode) for one in (data, other) if one is not None]
     found, errors = _Pictures(), list[T.DataError]()

@@ -2,14 +2,16 @@
 
 import json
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.chains import OnError, class_numbers, fitted, mapped, one_pass, stages, with_progress
+from pixelmill.dataset import storage
 from pixelmill.dataset.stages.map import crossing_of
-from pixelmill.image_files import Format, ImageWriter, encoded, root_of
-from pixelmill.inputs import PathLike, open_data, open_pipeline
+from pixelmill.image_files import Format, ImageWriter, encoded
+from pixelmill.inputs import PathLike, open_data, open_pipeline, root_of
 from pixelmill.outputs import real, staged, vacant
 from pixelmill.transforms.core.errors import warn
 from pixelmill.transforms.core.params import argument
@@ -37,10 +39,20 @@ def run(
 ) -> Written:
     """Apply a pipeline to data, in its order, and stream the result into the folder `output`.
 
-    Each array column becomes `NAME.npy` and any other `NAME.jsonl`. `paths.txt` lists the sources,
-    and `classes.json` their labels. With `images`, pictures become files of that format, in the
-    source's layout, and masks become PNGs. Nothing appears in `output` until all is done. `force`
-    removes an earlier run's files, and overwrites those of the same name.
+    Each array column becomes `NAME.npy`, and any other `NAME.jsonl`. `paths.txt` lists the sources,
+    and `classes.json` their labels. Nothing appears in `output` until all is done.
+
+    Args:
+        pipeline: A pipeline or op, or the path of a saved one.
+        data: A dataset, or a path that the `pixelmill` command takes.
+        output: The folder to write.
+        images: A format, such as "png". Pictures then become files of it, in the source's layout,
+            and masks become PNGs.
+        seed: Chooses the draws of random ops.
+        workers: The number of threads. By default, one for each usable core.
+        on_error: "raise" stops at a bad sample, and "skip" leaves it out.
+        force: Whether to remove an earlier run's files, and overwrite those of the same name.
+        progress: Whether to show a progress bar on a terminal.
     """
     images = argument("run", "images", images, Format | None)
     on_error = argument("run", "on_error", on_error, OnError)
@@ -52,7 +64,7 @@ def run(
     if not len(result):
         raise T.ParameterError("run: the data has no samples")
     target = real(folder)
-    if isinstance(source, ds.ImageFolder) and real(root_of(source)) in target.parents:
+    if isinstance(source, ds.ImageFolder) and _holds(root_of(source), target):
         warn(f"run: {output} lies in the image folder, and may count as a class there from now on")
     if images and (crossing := crossing_of(result)):
         raise T.ParameterError(
@@ -76,3 +88,7 @@ def run(
         if not (count := write_batches(batches, choose)):
             raise loader.errors[0]
     return Written(count, loader.errors)
+
+
+def _holds(folder: str, output: Path) -> bool:
+    return storage.is_local(folder) and real(Path(folder)) in output.parents

@@ -3,7 +3,6 @@
 import errno
 import io
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Literal
@@ -13,8 +12,12 @@ from PIL import Image
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.listing import is_image
+from pixelmill.dataset.sources.paths import absolute
+from pixelmill.inputs import root_of
 from pixelmill.outputs import real
+from pixelmill.transforms.codecs.formats import format_of
 from pixelmill.writers import Writer, file_name
 
 Format = Literal["png", "jpg", "webp"]
@@ -23,14 +26,7 @@ _SAVING: dict[str, dict[str, Any]] = {
     "jpg": {"format": "JPEG", "quality": 95},
     "webp": {"format": "WEBP", "lossless": True},
 }
-_STARTS = {
-    "png": rb"\x89PNG\r\n",
-    "jpg": rb"\xff\xd8\xff",
-    "webp": rb"(?s)RIFF....WEBP",
-    "gif": rb"GIF8[79]a",
-    "tif": rb"II\*\0|MM\0\*",
-    "bmp": rb"(?s)BM....\0\0\0\0",
-}
+_ENDINGS = {"PNG": "png", "JPEG": "jpg", "WEBP": "webp", "GIF": "gif", "TIFF": "tif"}
 LONGEST_SIDE = {"PNG": 2**31 - 1, "JPEG": 65500, "WEBP": 16383}
 # In bytes. Python recurses over folders, so this also bounds their depth.
 _LONGEST_NAME = 800
@@ -79,7 +75,9 @@ def _ending_of(column: str, content: bytes) -> str:
     """Return the ending for the bytes of an image file, or "" for other bytes."""
     if is_image(f".{column}"):
         return column.rpartition(".")[2].lower()
-    return next((ending for ending, start in _STARTS.items() if re.match(start, content)), "")
+    if content.startswith(b"BM") and content[6:10] == bytes(4):  # too weak a sign for `format_of`
+        return "bmp"
+    return _ENDINGS.get(format_of(content) or "", "")
 
 
 def _mask_file(mask: Any) -> bytes:
@@ -141,14 +139,14 @@ class ImageWriter(Writer):
             return str(batch["key"][row]) if "key" in batch else ""
         if "path" not in batch:
             return ""
-        source = Path(os.path.abspath(str(batch["path"][row])))
-        if real(source).is_relative_to(self._target):
+        source = absolute(str(batch["path"][row]))
+        if not storage.is_url(source) and real(Path(source)).is_relative_to(self._target):
             raise T.ParameterError(
                 f"run: the output folder holds the source {source}, which its image files could "
                 "overwrite. Choose another folder."
             )
-        inside = source.is_relative_to(self._root)
-        return os.path.splitext(source.relative_to(self._root) if inside else source)[0]
+        name = source.removeprefix(os.path.join(self._root, ""))
+        return os.path.splitext(name.rpartition("://")[2])[0]
 
     def _create(self, stem: str, end: str, data: bytes) -> str:
         """Write a new file, under the sample's number if the system will not take its name."""
@@ -176,11 +174,3 @@ def _confined(stem: str) -> str:
     path = PurePath(stem)
     parts = [part for part in path.parts if part not in (path.anchor, "..")]
     return "/".join(f"_{part}" if part.startswith(".") else part for part in parts)
-
-
-def root_of(source: ds.Dataset) -> Path:
-    """Return the folder that a source's paths start from."""
-    root = getattr(source, "root", None) or getattr(source, "images", None)
-    listing = getattr(source, "file", None) or getattr(source, "config", "")
-    home = Path(os.path.expanduser(root or listing))
-    return Path(os.path.abspath(home if root or home.is_dir() else home.parent))

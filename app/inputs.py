@@ -2,21 +2,50 @@
 
 import errno
 import os
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.chains import stages
-from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS
+from pixelmill.dataset import storage
+from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, is_image
+from pixelmill.dataset.sources.paths import absolute, can_list
+from pixelmill.dataset.sources.tar import TAR_ENDINGS
+from pixelmill.dataset.sources.text import read_bytes
 from pixelmill.dataset.stages.batch import Batching
 from pixelmill.dataset.stages.map import Map
-from pixelmill.layouts import coco_at, lists_records, voc_at, voc_listed_in, yolo_at
+from pixelmill.hub_layouts import (
+    PARQUET_ENDINGS,
+    hugging_face_at,
+    is_hub_repository,
+    is_saved_to_disk,
+    shards_below,
+)
+from pixelmill.layouts import (
+    coco_at,
+    has_labelme_files,
+    is_labelme_file,
+    lists_records,
+    voc_at,
+    voc_listed_in,
+    yolo_at,
+)
+from pixelmill.transforms.core.config import parameters_of
 from pixelmill.transforms.core.errors import warn
+from pixelmill.walking import files_below, files_in, folders_in
 
 PathLike = str | os.PathLike[str]
 
 _TABLES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson")
+# What each value of --annotations tells a source.
+_ANNOTATIONS: dict[str, dict[str, Any]] = {
+    "boxes": {"masks": False},
+    "masks": {"masks": True},
+    "polygons": {"masks": "polygons"},
+    "rotated": {"rotated": True},
+}
 
 
 def open_data(data: ds.Dataset | PathLike) -> ds.Dataset:
@@ -25,33 +54,63 @@ def open_data(data: ds.Dataset | PathLike) -> ds.Dataset:
     return opened.data if isinstance(opened, Batching) else opened
 
 
-def _data_at(data: PathLike) -> ds.Dataset:
-    path = Path(os.path.expanduser(data))
-    ending = path.suffix.lower()
-    if path.is_dir():
-        return _data_in(path)
-    if ending in (".tar", ".tgz") or path.stem.lower().endswith(".tar"):  # it may be a pattern
+def open_annotated(data: PathLike, form: str) -> ds.Dataset:
+    """Return the dataset at a path, with its objects in the form that --annotations names."""
+    source = _data_at(data, annotated=True)
+    readers = (ds.Yolo, ds.Labelme) if form == "rotated" else (ds.Coco, ds.Yolo, ds.Labelme)
+    if not isinstance(source, readers):
+        raise T.ParameterError(
+            f"--annotations {form} is for {' or '.join(one.__name__ for one in readers)} data, "
+            f"but {_typed(data)} is read as {source.name}"
+        )
+    return type(source)(**parameters_of(source) | _ANNOTATIONS[form])
+
+
+def _data_at(data: PathLike, annotated: bool = False) -> ds.Dataset:
+    storage.refresh()
+    path = storage.locate(data)
+    path = path if storage.is_url(path) else str(Path(path))
+    name = PurePath(path.lower())
+    ending = name.suffix
+    is_tar = ending in (".tar", ".tgz") or name.stem.endswith(".tar")
+    # These may be patterns, about which no server is asked.
+    is_shard = storage.is_url(path) and (is_tar or ending in PARQUET_ENDINGS)
+    if not is_shard and storage.is_folder(path):
+        return _data_in(path, annotated)
+    if is_tar:
         return ds.Tar(os.fspath(data))
-    if not path.exists():
-        raise FileNotFoundError(errno.ENOENT, "no such folder or file", os.fspath(data))
+    if ending in PARQUET_ENDINGS:
+        return ds.Parquet(os.fspath(data))
+    if not can_list(path) and not ending:
+        return ds.ImageFolder(path)  # which says that a web server has no folders to list
+    if not storage.exists(path):
+        raise FileNotFoundError(errno.ENOENT, "no such folder or file", _typed(data))
     if ending in IMAGE_EXTENSIONS:
-        return ds.Arrays(image=[path], path=[str(path)])
+        image = Path(path) if storage.is_local(path) else read_bytes(path)
+        return ds.Arrays(image=[image], path=[storage.shown(path)])
     if ending in (".yaml", ".yml", ".data"):
-        return yolo_at(data)
+        return yolo_at(path)
     if ending == ".txt" and (listed := voc_listed_in(path)) is not None:
         return listed
     if ending in _TABLES:
         return ds.Table(data)
     if ending != ".json":
         raise T.ParameterError(
-            f"{data} cannot be DATA, which is a folder, an image, a table ({', '.join(_TABLES)}), "
-            ".tar shards, YOLO's .yaml, or a COCO file or saved dataset (.json). Unpack other "
-            "archives first."
+            f"{_typed(data)} cannot be DATA, which is a folder, a zip, an image, a table "
+            f"({', '.join(_TABLES)}), .tar shards, .parquet, YOLO's .yaml, or a COCO file or "
+            "saved dataset (.json). Unpack other archives first."
         )
     if (coco := coco_at(path)) is not None:
         return coco
+    if is_labelme_file(path):
+        return ds.Labelme(path)
     if lists_records(path):
         return ds.Table(data)
+    if not storage.is_local(path):
+        raise T.ParameterError(
+            f"{_typed(data)} is no COCO file that lists 'images', and no table. A saved dataset is "
+            "not read from a zip or a URL, as it may name any file here: copy it to a folder."
+        )
     try:
         loaded = serialization.load(path)
     except serialization.FormatError as error:
@@ -64,34 +123,70 @@ def _data_at(data: PathLike) -> ds.Dataset:
     return loaded
 
 
-def _data_in(folder: Path) -> ds.Dataset:
+def _data_in(folder: str, annotated: bool) -> ds.Dataset:
+    files = {os.path.basename(file): file for file in files_in(folder)}
     if (voc := voc_at(folder)) is not None:
         return voc
-    if (folder / "_annotations.coco.json").is_file():  # as Roboflow has in each split
-        return _data_at(folder / "_annotations.coco.json")
-    if (folder / "obj.data").is_file():
-        return yolo_at(folder / "obj.data")
+    if coco := files.get("_annotations.coco.json"):  # as Roboflow has in each split
+        return _data_at(coco)
+    if config := files.get("obj.data"):
+        return yolo_at(config)
     # Class folders may have a data.yaml too.
-    if (folder / "data.yaml").is_file() and [*folder.glob("labels"), *folder.glob("*/labels")]:
-        return yolo_at(folder / "data.yaml")
-    shards = sorted(str(shard) for shard in folder.glob("[!.]*.tar"))
-    if not shards:
-        return ds.ImageFolder(folder)
-    if not any(file.suffix.lower() in IMAGE_EXTENSIONS for file in folder.rglob("[!.]*")):
-        return ds.Tar(shards)
-    warn(f"{folder} has images and tar files. The images are read; for the shards, add /'*.tar'")
+    if (config := files.get("data.yaml")) and any(
+        storage.exists(os.path.join(one, "labels")) for one in (folder, *folders_in(folder))
+    ):
+        return yolo_at(config)
+    if is_hub_repository(folder) or is_saved_to_disk(files):
+        return hugging_face_at(folder)
+    is_labelme = has_labelme_files(folder)
+    if is_labelme and annotated:
+        return ds.Labelme(folder)
+    shards = [file for file in files.values() if file.endswith(TAR_ENDINGS)]
+    if not any(map(is_image, files_below(folder))):
+        if shards:
+            return ds.Tar(shards)
+        if (columnar := shards_below(folder, "README.md" in files)) is not None:
+            return columnar
+        if is_labelme:  # whose files hold the images
+            return ds.Labelme(folder)
+    if is_labelme:
+        warn(
+            f"{folder} has images and Labelme's files. Only the images are read; for their shapes, "
+            "add --annotations polygons, or in Python pass ds.Labelme(folder)"
+        )
+    if any(shard.endswith(".tar") for shard in shards):  # a .tar.gz is mostly their download
+        warn(
+            f"{folder} has images and tar files. The images are read; for the shards, add /'*.tar'"
+        )
     return ds.ImageFolder(folder)
+
+
+def root_of(source: ds.Dataset) -> str:
+    """Return the folder that a source's paths start from."""
+    given = {name: value for name, value in vars(source).items() if isinstance(value, str)}
+    root = given.get("root") or given.get("images") or given.get("name_or_folder")
+    listing = given.get("file") or given.get("config") or given.get("files", "")
+    home = absolute(storage.locate(root or listing))
+    return storage.shown(home if root or storage.is_folder(home) else os.path.dirname(home))
+
+
+def _typed(path: PathLike) -> str:
+    return str(storage.without_secrets(os.fspath(path)))
 
 
 def load(path: PathLike) -> T.Operation | ds.Dataset:
     """Return what a PIPELINE file holds."""
+    if storage.is_url(os.fspath(path)):
+        raise T.ParameterError(
+            f"{_typed(path)} is a URL, and PIPELINE is a file on this machine. It goes before DATA."
+        )
     if Path(path).is_dir():
         raise T.ParameterError(
             f"{path} is a folder, where a pipeline file is needed. PIPELINE goes before DATA; "
             "`pixelmill convert` makes one of a model's folder."
         )
     ending = Path(path).suffix.lower()
-    if ending in (*IMAGE_EXTENSIONS, ".csv", ".tsv", ".tar"):
+    if ending in (*IMAGE_EXTENSIONS, ".csv", ".tsv", ".tar", ".zip", *PARQUET_ENDINGS):
         raise T.ParameterError(f"{path} is data, and no pipeline file. PIPELINE goes before DATA.")
     if ending == ".py":
         raise T.ParameterError(

@@ -4,39 +4,42 @@ import os
 import re
 from collections.abc import Iterable
 from itertools import islice, takewhile
-from pathlib import Path
+from pathlib import PurePath
 from typing import Any
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.coco_images import ImageLocator
 from pixelmill.dataset.sources.json_stream import JsonStream
-from pixelmill.dataset.sources.listing import is_image, is_junk
-from pixelmill.dataset.sources.splits import SPLITS, split_names
-from pixelmill.dataset.sources.text import MalformedError, open_text
+from pixelmill.dataset.sources.listing import is_image
+from pixelmill.dataset.sources.paths import absolute, can_list, top_of
+from pixelmill.dataset.sources.splits import SPLITS, split_names, split_words
+from pixelmill.dataset.sources.text import MalformedError, open_text, read_start
 from pixelmill.dataset.sources.yolo_config import YoloConfig
 from pixelmill.transforms.core.errors import brief, warn
+from pixelmill.walking import files_below, files_in, folders_in
 
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "data", "jpegimages")
 _FILES_TRIED = 200
-_XML = "[!.]*.[xX][mM][lL]"
+_FOLDERS_TRIED = 16
 # Pascal's own lists, and the one list of CVAT. The first that there is is read.
 _VOC_SPLITS = ("train", "trainval", "default", *SPLITS[1:])
 
 
-def coco_at(file: Path) -> ds.Dataset | None:
+def coco_at(file: str) -> ds.Dataset | None:
     """Return the dataset of a JSON file, if that is a COCO file."""
     images = _some_images(file)
     try:
         return ds.Coco(_coco_root(file, images), file) if images else None
     except MalformedError as error:
-        raise T.DataError(f"images: {error}", path=str(file)) from None
+        raise T.DataError(f"images: {error}", path=file) from None
 
 
-def _some_images(file: Path) -> list[dict[str, Any]]:
+def _some_images(file: str) -> list[dict[str, Any]]:
     """Return the records of some images, from all over the file's list."""
     records, step = list[dict[str, Any]](), 1
-    with open_text(str(file)) as text:
+    with open_text(file) as text:
         if not text.read(1024).lstrip().startswith("{"):
             return []
         text.seek(0)
@@ -51,18 +54,20 @@ def _some_images(file: Path) -> list[dict[str, Any]]:
     return records
 
 
-def _coco_root(file: Path, images: list[dict[str, Any]]) -> str:
+def _coco_root(file: str, images: list[dict[str, Any]]) -> str:
     """Return the one folder near a COCO file that holds its images."""
-    home, above = (os.path.normpath(file.parent / up) for up in (".", ".."))
+    home, above = _above(file, 0), _above(file, 1)
     above = above if not os.path.islink(home) else os.path.dirname(os.path.realpath(home))
-    own = _split_words(file)
-    bases = [base for top in (home, above) for base in (top, *_inside(top, _IMAGE_FOLDERS))]
-    splits = [folder for base in bases for folder in _inside(base, own)]
-    named = [root for split in splits for root in (split, *_inside(split, _IMAGE_FOLDERS))]
+    own = _split_folders(file)
+    bases = [base for top in (home, above) for base in (top, *folders_in(top, _IMAGE_FOLDERS))]
+    splits = [folder for base in bases for folder in folders_in(base, own)]
+    named = [root for split in splits for root in (split, *folders_in(split, _IMAGE_FOLDERS))]
     # One step up from any other folder lie other datasets.
-    is_apart = re.match("ann|label|json", os.path.basename(os.path.abspath(home)), re.IGNORECASE)
-    near = bases if is_apart else [home, *_inside(home, _IMAGE_FOLDERS)]
-    others = [folder for base in near for folder in _inside(base) if not _is_other(folder, own)]
+    is_apart = re.match("ann|label|json", os.path.basename(absolute(home)), re.IGNORECASE)
+    near = bases if is_apart else [home, *folders_in(home, _IMAGE_FOLDERS)]
+    others = [folder for base in near for folder in folders_in(base) if not _is_other(folder, own)]
+    if not can_list(home):
+        bases = [_probed(top, file, images) for top in (home, above)]
     for moved in (False, True):
         for roots in ([*named, *bases], others):
             found = _holders(roots, file, images, moved)
@@ -74,74 +79,93 @@ def _coco_root(file: Path, images: list[dict[str, Any]]) -> str:
                 warn(f"the images of {file} are taken from {found[0]}, which has their names")
             if found:
                 return found[0]
-    first = ImageLocator(home, str(file)).locate(images[0]).listed
+    first = ImageLocator(home, file).locate(images[0]).listed
     raise T.ParameterError(
         f"{file}: found none of its images, such as {first!r}, in the folders beside it or "
         f"above it. {_coco_cure(file)}"
     )
 
 
-def _coco_cure(file: Path) -> str:
+def _probed(top: str, file: str, images: list[dict[str, Any]]) -> str:
+    """On a web server, return the usual folder under `top` that has the images, or else `top`."""
+    places = (one for one in map(ImageLocator(top, file).locate, images) if one.found)
+    folder = next((one.found.removesuffix(one.listed) for one in places), "")
+    return storage.normal(os.path.join(top, folder))
+
+
+def _above(file: str, steps: int) -> str:
+    """Return a file's folder, or the one `steps` above it, but none outside its archive."""
+    folder = storage.normal(os.path.join(os.path.dirname(file), *[".."] * steps))
+    top = top_of(file)
+    return folder if top_of(folder) == top else top
+
+
+def _coco_cure(file: str) -> str:
     return (
         f"Name the folder in a saved dataset, with serialization.save(ds.Coco(FOLDER, "
-        f"{str(file)!r}), 'data.json'), and give data.json as DATA."
+        f"{file!r}), 'data.json'), and give data.json as DATA."
     )
-
-
-def _words(name: str) -> set[str]:
-    return set(re.findall("[a-z]+", name.lower()))
 
 
 def _is_other(folder: str, own: set[str]) -> bool:
     """Say whether a folder is another split's, whose images may well have the same names."""
-    return bool(own & {*SPLITS} and _words(os.path.basename(folder)) & {*SPLITS} - own)
+    return bool(own & {*SPLITS} and split_words(os.path.basename(folder)) - own)
 
 
-def _split_words(file: Path) -> set[str]:
+def _split_folders(file: str) -> set[str]:
     """Return what the folder of a file's split may be called: instances_val2017 gives val2017."""
-    parts = re.split(r"([-_. ])", file.stem.lower())
+    stem = PurePath(file).stem
+    parts = re.split(r"([-_. ])", stem.lower())
     runs = {"".join(parts[a : b + 1]) for b in range(0, len(parts), 2) for a in range(0, b + 1, 2)}
-    runs |= {Path(os.path.abspath(file)).parent.name.lower()} & {*SPLITS}
-    runs |= _words(file.stem) & {*SPLITS}
+    runs |= {PurePath(absolute(file)).parent.name.lower()} & {*SPLITS}
+    runs |= split_words(stem)
     splits = {name for run in runs - {"", *_IMAGE_FOLDERS} for name in split_names(run)}
     return splits | {f"{split}_images" for split in splits}
 
 
-def _inside(folder: str, names: Iterable[str] | None = None) -> list[str]:
-    """Return a folder's subfolders, or those that have one of `names` in any letter case."""
-    if not os.access(folder, os.R_OK):
-        return []
-    with os.scandir(folder) as entries:
-        found = sorted(one.name for one in entries if one.is_dir() and not is_junk(one.name))
-    wanted = (name for name in found if names is None or name.lower() in names)
-    return [os.path.normpath(os.path.join(folder, name)) for name in wanted]
-
-
-def _holders(roots: list[str], file: Path, images: list[dict[str, Any]], moved: bool) -> list[str]:
+def _holders(roots: list[str], file: str, images: list[dict[str, Any]], moved: bool) -> list[str]:
     """Return the roots that hold about as many of the images as any. Of links, the first counts.
 
     With `moved`, an image need not be where the file says: that may be another machine's path.
     """
     holders: dict[frozenset[str], str] = {}
     for root in dict.fromkeys(roots):
-        places = map(ImageLocator(root, str(file)).locate, images)
+        places = map(ImageLocator(root, file).locate, images)
         names = [place.found for place in places if place.found and (moved or not place.moved)]
-        if files := frozenset(os.path.realpath(os.path.join(root, name)) for name in names):
+        if files := frozenset(storage.real(os.path.join(root, name)) for name in names):
             holders.setdefault(files, root)
     most = max(map(len, holders), default=0)
     return [root for files, root in holders.items() if 2 * len(files) >= most]
 
 
-def lists_records(file: Path) -> bool:
+def lists_records(file: str) -> bool:
     """Say whether a JSON file is an array of objects, and no pipeline of MindSpore."""
-    with open_text(str(file)) as text:
+    with open_text(file) as text:
         start = text.read(1024)
     return bool(re.match(r"\s*\[\s*\{", start)) and '"tensor_op_name"' not in start
 
 
-def yolo_at(config: str | os.PathLike[str]) -> ds.Dataset:
+def has_labelme_files(folder: str) -> bool:
+    """Say whether Labelme's files lie in a folder, or in the first few below it."""
+    folders = [folder]
+    for one in islice(folders, _FOLDERS_TRIED):
+        files = (file for file in files_in(one) if file.lower().endswith(".json"))
+        if any(map(is_labelme_file, islice(files, 4))):
+            return True
+        folders += folders_in(one)
+    return False
+
+
+def is_labelme_file(file: str) -> bool:
+    """Say whether a JSON file starts as Labelme's do, in any order of their keys."""
+    keys = rb'"shapes"\s*:\s*\[\s*(\]|\{[^{}]*"(label|points)")|"imageData"\s*:'
+    start = read_start(file, 8192)
+    return bool(re.match(rb"\W*\{", start[:64].split(b"[")[0]) and re.search(keys, start))
+
+
+def yolo_at(config: str) -> ds.Dataset:
     """Return the training split of a YOLO dataset, and say that there are others."""
-    if others := [one for one in YoloConfig(os.path.expanduser(config)).splits if one != "train"]:
+    if others := [one for one in YoloConfig(config).splits if one != "train"]:
         warn(
             f"{config}: the split train is read, and not {', '.join(others)}. For another, give as "
             f"DATA what serialization.save(ds.Yolo(config, {others[0]!r}), 'data.json') writes"
@@ -149,41 +173,43 @@ def yolo_at(config: str | os.PathLike[str]) -> ds.Dataset:
     return ds.Yolo(config, "train")
 
 
-def voc_at(folder: Path) -> ds.Dataset | None:
+def voc_at(folder: str) -> ds.Dataset | None:
     """Return the dataset in a folder, if that is laid out as `Voc` reads it."""
-    top = str(folder)
-    below = [one for base in (top, *_inside(top, ["vocdevkit"])) for one in _inside(base)]
-    homes = [top, *(one for one in below if os.path.basename(one).startswith("VOC"))]
-    if lists := [one for home in homes for one in _inside(home, ["imagesets"])]:
-        stems = {file.stem for file in Path(lists[0]).rglob("[!.]*.txt")}
+    below = [
+        one for base in (folder, *folders_in(folder, ["vocdevkit"])) for one in folders_in(base)
+    ]
+    homes = [folder, *(one for one in below if os.path.basename(one).startswith("VOC"))]
+    if lists := [one for home in homes for one in folders_in(home, ["imagesets"])]:
+        stems = {PurePath(file).stem for file in files_below(lists[0]) if file.endswith(".txt")}
         # VoTT has only a list for each class, such as cat_train.txt or cat.txt.
-        is_vott = os.path.exists(os.path.join(top, "pascal_label_map.pbtxt"))
+        is_vott = storage.exists(os.path.join(folder, "pascal_label_map.pbtxt"))
         if len(stems) == 1 and not is_vott:
             return ds.Voc(folder, *stems)
         return _voc_split(folder, (stem.rpartition("_")[2] for stem in stems))
-    if _has_voc_files(top):
-        inner = [one for xml in _inside(top, ["annotations"]) for one in _inside(xml, SPLITS)]
+    if _has_voc_files(folder):
+        inner = [
+            one for xml in folders_in(folder, ["annotations"]) for one in folders_in(xml, SPLITS)
+        ]
         return _voc_split(folder, map(os.path.basename, inner))
-    splits = list(filter(_has_voc_files, _inside(top, SPLITS)))
+    splits = list(filter(_has_voc_files, folders_in(folder, SPLITS)))
     return _voc_split(folder, map(os.path.basename, splits)) if splits else None
 
 
 def _has_voc_files(folder: str) -> bool:
     """Say whether there are VOC files beside a folder's images, or in its Annotations."""
-    found = [Path(one).rglob(_XML) for one in _inside(folder, ["annotations"])]
-    if os.access(folder, os.R_OK) and any(map(is_image, os.listdir(folder))):
-        found.append(Path(folder).glob(_XML))
-    return any(_is_voc_file(file) for files in found for file in islice(files, _FILES_TRIED))
+    found: list[Iterable[str]] = [files_below(one) for one in folders_in(folder, ["annotations"])]
+    if any(map(is_image, beside := files_in(folder))):
+        found.append(beside)
+    xml = ((file for file in files if file.lower().endswith(".xml")) for files in found)
+    return any(_is_voc_file(file) for files in xml for file in islice(files, _FILES_TRIED))
 
 
-def _is_voc_file(file: Path) -> bool:
-    if not file.is_file():
-        return False
-    with file.open("rb") as content:  # CVAT's own format starts with <annotations>
-        return bool(re.search(rb"<annotation[\s>]", content.read(1024), re.IGNORECASE))
+def _is_voc_file(file: str) -> bool:
+    # CVAT's own format starts with <annotations>.
+    return bool(re.search(rb"<annotation[\s>]", read_start(file, 1024), re.IGNORECASE))
 
 
-def _voc_split(folder: Path, names: Iterable[str]) -> ds.Dataset:
+def _voc_split(folder: str, names: Iterable[str]) -> ds.Dataset:
     there = sorted(set(names))
     usual = [name for split in _VOC_SPLITS for name in there if name.lower() == split]
     split, *others = usual or ["train"]
@@ -195,11 +221,13 @@ def _voc_split(folder: Path, names: Iterable[str]) -> ds.Dataset:
     return ds.Voc(folder, split)
 
 
-def voc_listed_in(file: Path) -> ds.Dataset | None:
+def voc_listed_in(file: str) -> ds.Dataset | None:
     """Return the split that a text file lists, if that lies in a VOC folder's ImageSets."""
-    folders = Path(os.path.abspath(file)).parents[:2]
+    folders = PurePath(absolute(file)).parents[:2]
     depth = len(list(takewhile(lambda folder: folder.name.lower() != "imagesets", folders)))
-    root = os.path.normpath(file.parent / ("../" * (depth + 1)))
-    if depth == len(folders) or not _inside(root, ["annotations", "segmentationclass"]):
+    root = _above(file, depth + 1)
+    if depth == len(folders) or not folders_in(root, ["annotations", "segmentationclass"]):
         return None
-    return ds.Voc(root, file.stem, masks=folders[0].name.lower() == "segmentation" or None)
+    return ds.Voc(
+        root, PurePath(file).stem, masks=folders[0].name.lower() == "segmentation" or None
+    )

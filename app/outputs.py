@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.listing import is_image
 from pixelmill.inputs import PathLike
 from pixelmill.transforms.core.errors import ParameterError
@@ -27,6 +28,8 @@ def vacant(output: PathLike, force: bool, *, folder: bool = False) -> Path:
     """Return `output`, or raise if there is anything to lose there, or it is of the wrong kind."""
     if not os.fspath(output):  # as from a shell variable that is not set
         raise ParameterError("the output needs a name; got ''")
+    if storage.is_url(name := os.fspath(output)):
+        raise ParameterError(f"the output must be on this machine; got {storage.shown(name)!r}")
     path = Path(os.path.expanduser(output))
     nearest = next(filter(Path.exists, [path, *path.absolute().parents]))
     if nearest != path:

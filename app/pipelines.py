@@ -8,6 +8,7 @@ from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.chains import decodes, stages
+from pixelmill.dataset import storage
 from pixelmill.dataset.stages.map import Map
 from pixelmill.inputs import PathLike, load, open_pipeline
 from pixelmill.outputs import vacant
@@ -19,7 +20,11 @@ from pixelmill.transforms.engine.explain import explain
 
 
 def check(pipeline: T.Operation | ds.Dataset | PathLike) -> str:
-    """Return each step's shape and dtype, or raise the error with its place in the file."""
+    """Return each step's shape and dtype, or raise the error with its place in the file.
+
+    Args:
+        pipeline: A pipeline, op or dataset, or the path of a saved one.
+    """
     loaded = pipeline if isinstance(pipeline, T.Operation | ds.Dataset) else load(pipeline)
     if isinstance(loaded, T.Operation):
         return _on_files(open_pipeline(loaded))
@@ -54,11 +59,29 @@ def _steps(pipeline: T.Pipeline, specs: dict[str, T.Spec]) -> str:
         return pipeline.explain(specs)
 
 
-def convert(source: PathLike, output: PathLike, *, force: bool = False) -> None:
-    """Save another library's file, or the preprocessing of a model's folder or name, as ours."""
+def convert(
+    source: PathLike, output: PathLike, *, force: bool = False, model: PathLike | None = None
+) -> None:
+    """Save a pipeline as our JSON file, or as an ONNX graph if `output` ends in `.onnx`.
+
+    Args:
+        source: Our file or another library's, or the folder or name of a pretrained model.
+        output: The file to write.
+        force: Whether to overwrite a file that is there.
+        model: An ONNX model to put after the pipeline, as in `serialization.to_onnx`.
+    """
     target, path = vacant(output, force), Path(source)
+    is_onnx = target.suffix.lower() == ".onnx"
+    if model is not None and not is_onnx:
+        raise T.ParameterError(f"with a model, the output must end in .onnx; got {output}")
     # A mistyped file name should not be looked up on a hub.
     is_file = path.is_file() or path.suffix.lower() in (".json", ".yaml", ".yml")
-    loaded = load(path) if is_file else serialization.from_pretrained(os.fspath(source))
+    is_file |= storage.is_url(os.fspath(source))  # which `load` refuses
+    loaded = load(source) if is_file else serialization.from_pretrained(os.fspath(source))
     target.parent.mkdir(parents=True, exist_ok=True)
-    serialization.save(loaded, target)
+    if not is_onnx:
+        serialization.save(loaded, target)
+    elif isinstance(loaded, T.Operation):
+        serialization.to_onnx(loaded, target, model and os.path.expanduser(model))
+    else:
+        raise T.ParameterError(f"{source} holds a dataset, and only a pipeline can become ONNX")

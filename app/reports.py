@@ -1,4 +1,4 @@
-"""What `stats` and `scan --duplicates` print."""
+"""What `stats`, `scan --duplicates` and `cache` print."""
 
 from collections import Counter
 from typing import TYPE_CHECKING, Any
@@ -65,3 +65,11 @@ def count_groups(groups: "list[Group]", splits: int) -> str:
     counts = f"{len(groups):,} group{'s' * (len(groups) > 1)} of duplicates"
     counts += f", of {samples:,} samples: {conflicts:,} with conflicting labels"
     return counts + f", {leaks:,} in both splits" * (splits > 1)
+
+
+def in_units(size: int) -> str:
+    """Return a number of bytes as people read it, such as 1.5 MB."""
+    for unit, each in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= each:
+            return f"{size / each:,.1f} {unit}"
+    return f"{size} bytes"

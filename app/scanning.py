@@ -11,15 +11,18 @@ import numpy as np
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.chains import class_numbers, decoded, one_pass, with_progress
-from pixelmill.dataset.sources.listing import folded, is_image, is_junk
+from pixelmill.dataset import storage
+from pixelmill.dataset.sources.listing import folded, is_image
 from pixelmill.dataset.sources.mask_files import stray_numbers
+from pixelmill.dataset.sources.paths import top_of
 from pixelmill.dataset.sources.source import Finding
-from pixelmill.inputs import PathLike, open_data
+from pixelmill.inputs import PathLike, open_data, root_of
 from pixelmill.transforms.codecs.file import AbsentFile
 from pixelmill.transforms.codecs.files import ENCODED_TYPES
 from pixelmill.transforms.core.errors import warn
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.engine.batch import Batch
+from pixelmill.walking import files_in
 
 Mode = Literal["rgb", "gray", "unchanged"]
 _EXAMPLES = 5
@@ -49,6 +52,12 @@ def scan(
 
     Each flaw that a source has mended or left something out for is a warning, with its count and
     examples. Images without labels, and labels without an image, are among them.
+
+    Args:
+        data: A dataset, or a path that the `pixelmill` command takes.
+        mode: How files are decoded, as in `T.Decode(mode)`.
+        workers: The number of threads. By default, one for each usable core.
+        progress: Whether to show a progress bar on a terminal.
     """
     errors: list[T.DataError] = []
     for _ in read_all(open_data(data), lambda _: {"good": True}, errors, mode, workers, progress):
@@ -106,14 +115,12 @@ def _report_flaws(data: ds.Dataset) -> None:
 def _beside_the_list(source: ds.Dataset) -> dict[str, Finding]:
     """Compare a list of images with its folders, which opening the source need not list."""
     paths = (source.columns_at_hand(row)["path"] for row in range(len(source)))
-    listed = Counter(map(os.path.normpath, paths))
-    there = [
-        os.path.join(folder, name)
-        for folder in sorted({os.path.dirname(path) for path in listed})
-        if os.access(folder or ".", os.R_OK) and os.path.isdir(folder or ".")
-        for name in sorted(os.listdir(folder or "."))
-        if is_image(name) and not is_junk(name)
-    ]
+    listed = Counter(map(storage.normal, paths))
+    # A table's URLs lead to the stores of others, which are not ours to list.
+    top = top_of(root_of(source))
+    folders = {os.path.dirname(path) for path in listed}
+    own = (folder for folder in folders if not storage.is_url(folder) or top_of(folder) == top)
+    there = [file for folder in sorted(own) for file in files_in(folder) if is_image(file)]
     known = set(map(folded, listed))
     flaws = {
         "images without labels, as they are not listed": [
@@ -127,7 +134,18 @@ def _beside_the_list(source: ds.Dataset) -> dict[str, Finding]:
 
 
 def _title(source: ds.Dataset) -> str:
-    fields = ("annotations", "config", "file", "root", "images", "shards")
+    fields = (
+        "annotations",
+        "config",
+        "file",
+        "root",
+        "images",
+        "shards",
+        "files",
+        "name_or_folder",
+    )
     given = [value for name in fields if isinstance(value := vars(source).get(name), str)]
     split = vars(source).get("split")
-    return (given[0] if given else source.name) + (f" ({split})" if split else "")
+    return (storage.without_secrets(given[0]) if given else source.name) + (
+        f" ({split})" if split else ""
+    )

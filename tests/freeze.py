@@ -7,7 +7,7 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from frozen import API, FOLDER, cases, inputs, read_api, read_entries, results
+from frozen import API, FOLDER, cases, cases_0_2, inputs, read_api, read_entries, results
 from frozen.api import api_lines
 
 from pixelmill import serialization
@@ -41,7 +41,8 @@ def main():
     freeze("ops", cases.OPS, results.op_results, overwrite)
     with tempfile.TemporaryDirectory() as root, contextlib.chdir(root):
         inputs.write_files(Path(root))
-        datasets = {name: (data, {}) for name, data in cases.DATASETS.items()}
+        needs = {name: {"needs": module} for name, module in cases_0_2.NEEDS.items()}
+        datasets = {name: (data, needs.get(name, {})) for name, data in cases.DATASETS.items()}
         freeze("datasets", datasets, results.dataset_results, overwrite)
     write(API, sorted(api_lines() | (set() if overwrite else read_api())))
 

@@ -1,10 +1,15 @@
 """Writes small datasets in each format that a source reads."""
 
+import gzip
 import io
 import json
+import shutil
+import struct
 import tarfile
 
-from support import encode, picture
+import numpy as np
+from PIL import Image
+from support import encode, noise, picture
 
 from pixelmill import dataset as ds
 
@@ -16,6 +21,13 @@ def put(root, files):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def with_orientation(image, orientation):
+    """Return a JPEG whose pixels are stored as given, with an EXIF orientation."""
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return encode(image, exif=exif)
 
 
 def coco(root, *annotations, photo=PHOTO, size=(40, 60), **options):
@@ -62,3 +74,40 @@ def shard(path, files):
             member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
+
+
+def zipped(folder, *, inside=False):
+    """Pack a folder, or only what is `inside` it, and return the archive that lies beside it."""
+    top, below = (folder, ".") if inside else (folder.parent, folder.name)
+    return shutil.make_archive(str(folder), "zip", top, below)
+
+
+def every_layout(root):
+    """Write three samples in each layout, under a folder for each, and return `root`."""
+    stems, files, images, boxes = ["a", "b c", "é"], {}, [], []
+    for n, stem in enumerate(stems):
+        photo, kind = encode(picture(40, 60 + n, seed=n)), ("cat", "dog")[n % 2]
+        homes = (f"classes/{kind}", "table", "coco/val", "yolo/images/train", "voc/JPEGImages")
+        files |= {f"{home}/{stem}.jpg": photo for home in homes}
+        files[f"yolo/labels/train/{stem}.txt"] = f"{n % 2} 0.5 0.5 0.{n + 1} 0.2"
+        box = f"<xmin>{n + 2}</xmin><ymin>1</ymin><xmax>30</xmax><ymax>20</ymax>"
+        item = f"<object><name>{kind}</name><bndbox>{box}</bndbox></object>"
+        files[f"voc/Annotations/{stem}.xml"] = f"<annotation>{item}</annotation>"
+        files[f"voc/SegmentationClass/{stem}.png"] = encode(np.eye(40, 60 + n, n, np.uint8), "PNG")
+        images.append({"id": n, "file_name": f"{stem}.jpg", "height": 40, "width": 60 + n})
+        boxes.append({**GOOD, "id": n, "image_id": n, "bbox": [n, 5, 20, 10]})
+    document = {"images": images, "annotations": boxes, "categories": [{"id": 5, "name": "cat"}]}
+    digits = struct.pack(">4I", 2051, 3, 28, 28) + noise(3, 28, 28).tobytes()
+    files |= {
+        "table/train.csv": "image,label,caption\na.jpg,cat,one\nb c.jpg,dog,two\né.jpg,cat,three",
+        "coco/annotations/instances_val.json": json.dumps(document),
+        "yolo/data.yaml": "train: images/train\nval: val.txt\nnames: [cat, dog]",
+        "yolo/val.txt": "\n".join(f"./images/train/{stem}.jpg" for stem in stems),
+        "voc/ImageSets/Main/train.txt": "\n".join(stems),
+        "published/test_batch.bin": (noise(3, 3073) % 10).tobytes(),
+        "published/test.bin": (noise(3, 3074) % 20).tobytes(),
+        "published/t10k-images-idx3-ubyte.gz": gzip.compress(digits),
+        "published/t10k-labels-idx1-ubyte": struct.pack(">2I3B", 2049, 3, 7, 1, 2),
+    }
+    put(root, files)
+    return root

@@ -47,6 +47,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
 """
 
 
+@pytest.mark.slow
 def test_a_kill_during_save_keeps_the_old_file(tmp_path):
     path = tmp_path / "serve.json"
     serialization.save(T.Decode(), path)
@@ -64,6 +65,7 @@ def test_saving_to_a_pipe_leaves_it_a_pipe(tmp_path):
     assert pipe.is_fifo()
 
 
+@pytest.mark.slow
 def test_a_kill_in_the_middle_of_a_cache_entry(tmp_path):
     code = "list(ds.Arrays(n=[np.arange(9), np.arange(999)]).cache(directory=sys.argv[1]))"
     assert finish(start(KILLED_IN_A_WRITE + code, tmp_path))[1] == -signal.SIGXFSZ

@@ -17,11 +17,13 @@ from pixelmill.cli import main
 PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *REPOSITORY.glob("docs/*.md")]
 BLOCK = re.compile(r"^(<!-- not run: .+ -->\n+)?```(python|console)\n((?s:.*?))^```", re.MULTILINE)
 REFERENCES = re.compile(
-    r"^ *(?:import|from) (torch|torchvision|timm|transformers|albumentations|cv2|lightning)\b",
+    r"^ *(?:import|from) "
+    r"(torch|torchvision|timm|transformers|albumentations|cv2|lightning|onnxruntime)\b",
     re.MULTILINE,
 )
 # These need an extra, though the page may not import it.
 EXTRAS = {"torch": r'To(Torch|Device)\(|to_torch\(|output="torch"', "cv2": r'"opencv"|from_albu'}
+EXTRAS["pycocotools"] = r'"coco\.json"\)'  # opened with its dense masks
 
 
 def blocks(page):

@@ -68,6 +68,7 @@ def test_a_pickle_of_the_release_loads_and_gives_its_results(name, case):
 
 
 @pytest.mark.parametrize("name", cases("by value"))
+@pytest.mark.slow
 def test_a_new_pickle_and_a_copy_give_the_same_results(name, case):
     made = case.make()
     twins = [pickle.loads(pickle.dumps(made, 2)), pickle.loads(pickle.dumps(made, 5))]
@@ -96,6 +97,7 @@ def test_the_names_in_new_pickles_last():
         T.restore("transforms.Novelty")
 
 
+@pytest.mark.slow
 def test_pickles_load_in_a_process_that_has_imported_nothing(files):
     pickles = [
         pickle.dumps(CASES["dataset: training"].make()),

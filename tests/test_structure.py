@@ -6,10 +6,11 @@ from support import REPOSITORY
 
 FOLDERS = ["app", "dataset", "serialization", "transforms"]
 SOURCES = sorted(path for top in FOLDERS for path in (REPOSITORY / top).rglob("*.py"))
-# Python's named tuples and `sys` document these, despite the underscore.
-DOCUMENTED = {"_fields", "_getframe", "_make", "_replace"}
+# Python's named tuples, `os` and `sys` document these, despite the underscore.
+DOCUMENTED = {"_exit", "_fields", "_getframe", "_make", "_replace"}
 # What other libraries offer no public way to do, and the one place that does it.
 FOREIGN = {
+    "dataset/adapters/trainer.py": {"_train_batch_size"},
     "serialization/importers/torchvision.py": {"_labels_getter"},
     "transforms/kernels/arrays.py": {"_getvalue"},
     "transforms/kernels/toolchain/backend.py": {"_context"},

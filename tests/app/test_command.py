@@ -84,7 +84,8 @@ def test_no_command_shows_the_help(capsys):
         ("run serve.json photos -o out.npy", "the output is a folder"),
         ("run serve.json photos --output= --force", "needs a name"),
         ("preview serve.json photos -o coco.json/grid.png", "coco.json is a file"),
-        ("stats photos.zip", "Unpack other archives"),
+        ("stats photos.zip", "cannot read the zip archive"),
+        ("stats photos.rar", "Unpack other archives"),
         ("preview serve.json photos -o out.pdf", "must end in .png"),
         ("convert serve.json -o coco.json", "--force"),
         ("convert serve.json -o empty", "it is a folder"),
@@ -95,6 +96,7 @@ def test_a_mistake_is_a_message(line, words, tmp_path, capsys):
     text = serialization.dumps(SERVE)
     (tmp_path / "empty").mkdir()
     (tmp_path / "photos.zip").write_bytes(b"PK")
+    (tmp_path / "photos.rar").write_bytes(b"Rar!")
     (tmp_path / "typo.json").write_text(text.replace("Resize", "Resise"))
     (tmp_path / "zero.json").write_text(text.replace("58.395", "0"))
     (tmp_path / "coco.json").write_text('{"images": [], "annotations": []}')

@@ -58,6 +58,22 @@ def test_annotations_are_drawn_where_they_are_in_any_box_format():
     assert_same(tiles([T.HorizontalFlip(), convert], data)[1][40:80, :179], flipped[40:80, :179])
 
 
+@pytest.mark.parametrize(
+    ("role", "shapes"),
+    [
+        ("polygons", [[np.float32([[50, 20], [80, 50], [50, 80], [20, 50]])]]),
+        ("rotated_boxes", np.float32([[50, 50, 42.4, 42.4, 45]])),
+    ],
+)
+def test_outlines_are_drawn_by_their_role(role, shapes):
+    data = ds.Arrays(image=[IMAGE * 0], shapes=[shapes]).map(T.Pipeline([], roles={"shapes": role}))
+    source, flipped = tiles([T.HorizontalFlip()], data)
+    assert source[35, 34].any()
+    assert flipped[35, 165].any()
+    assert not source[50, 50].any()
+    assert not flipped[:, :100].any()
+
+
 def test_an_instance_keeps_its_colour_when_another_is_dropped():
     boxes = np.float32([[0, 0, 4, 4], [100, 100, 180, 180]])
     data = ds.Arrays(image=[IMAGE * 0], boxes=[boxes], labels=[np.array([3, 4])])
@@ -96,3 +112,16 @@ def test_the_command_writes_the_sheet_once(folder, monkeypatch):
     sheet = pixelmill.preview("crop.json", "photos")
     assert_same(np.asarray(Image.open("new/grid.png")), np.asarray(sheet))
     assert sheet._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("steps", [False, True])
+def test_a_mask_file_in_colours_is_drawn_as_its_classes(steps, tmp_path):
+    classes = np.zeros((200, 200), np.uint8)
+    classes[50:90, :70] = 1
+    Image.fromarray(classes[..., None] * np.uint8([128, 64, 9])).save(tmp_path / "mask.png")
+    Image.fromarray(IMAGE).save(tmp_path / "image.png")
+    files = ds.Arrays(image=[tmp_path / "image.png"], mask=[tmp_path / "mask.png"])
+    remap = T.RemapMask({(0, 0, 0): 0, (128, 64, 9): 1})
+    source, *_, result = tiles([T.Decode(), remap, T.HorizontalFlip()], files, steps=steps)
+    expected = tiles([T.HorizontalFlip()], ds.Arrays(image=[IMAGE], mask=[classes]))
+    assert_same([source, result], expected)

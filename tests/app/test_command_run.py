@@ -323,6 +323,7 @@ sys.exit(cli.main(["run", "corner.json", "photos", "-o", "out"]))
 
 @posix
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+@pytest.mark.slow
 def test_an_interrupted_run_leaves_nothing_that_looks_complete(name, status):
     Path("out").mkdir()
     command = [sys.executable, "-c", INTERRUPTED, str(signal.Signals[name].value)]

@@ -93,6 +93,7 @@ def test_16_bit_pictures_that_differ_only_in_their_low_bytes():
 @pytest.mark.parametrize(
     "kind", ["page", "form", "product", "night", "static", "vignette", "blank"]
 )
+@pytest.mark.slow
 def test_pictures_that_are_mostly_flat_stay_apart_but_for_their_copies(kind):
     pictures = list(map(getattr(lookalikes, kind), range(16)))
     files = [encode(one, "PNG") for one in pictures]
@@ -105,6 +106,7 @@ def test_a_thumbnail_joins_no_two_forms():
     assert rows(files) == [[0, 2], [3, 4]]
 
 
+@pytest.mark.slow
 def test_many_copies_form_one_group_and_each_is_read_beside_a_few(monkeypatch):
     images = np.repeat(picture(24, 24)[None], 400, 0)
     images.reshape(400, -1)[np.arange(400), np.arange(400)] += 1
@@ -117,6 +119,7 @@ def test_many_copies_form_one_group_and_each_is_read_beside_a_few(monkeypatch):
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 100, 3000])
+@pytest.mark.slow
 def test_the_search_finds_what_comparing_all_pairs_does(count):
     points = np.tile(noise(-(-count // 2), 40), (2, 1))[:count].astype(np.int16)
     points += noise(count, 40, seed=1) // 32
@@ -130,6 +133,7 @@ def test_the_search_finds_what_comparing_all_pairs_does(count):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_planted_copies_of_photos_are_found_and_no_others():
     files = [path.read_bytes() for path in photos()]
     expected = []

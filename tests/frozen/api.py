@@ -35,7 +35,13 @@ ENGINE = {
     *("columns_at_hand", "count_steps", "epoch_place", "fetch_items", "fetch_one", "fetch_rows"),
     *("full_batch_size", "is_sharded", "parent_datasets", "random_stages", "rows_per_fetch"),
     *("sample_fingerprint", "sample_schema", "shard_ranks", "spare_row", "walk_chain"),
-    *("begin_epoch", "deliver_item"),
+    *("group_size", "lane_count", "parent_requests"),
+    *("combines_rows", "first_steps", "for_batch", "is_bookkeeping", "leaves_masks"),
+    *("check_result", "count_pieces", "loses_geometry", "may_warp", "op_at", "stacked_size"),
+    *("is_stream", "item_place", "open_stream", "resumed", "state_for_processes"),
+    *("bytes_per_sample", "is_remote", "random_access_cost", "read_ahead", "spans"),
+    *("stop_reading_ahead", "values_in"),
+    *("begin_run", "deliver_item"),
 }
 
 
@@ -100,7 +106,9 @@ def _members(cls):
                 continue
             member = getattr(cls, name)
             if inspect.isroutine(member) and callable(member):
-                yield from (f".{name}{tail}" for tail in _call(member, inspect.isfunction(member)))
+                is_static = isinstance(inspect.getattr_static(cls, name), staticmethod)
+                has_self = inspect.isfunction(member) and not is_static
+                yield from (f".{name}{tail}" for tail in _call(member, has_self))
             else:
                 yield f".{name}"
         if "__init__" in vars(owner) and not (fields or dataclasses.is_dataclass(cls)):

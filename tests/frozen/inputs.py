@@ -1,5 +1,6 @@
 """The inputs of the frozen entries, made by integer formulas. Add to them, but never change one."""
 
+import base64
 import io
 import json
 import struct
@@ -7,6 +8,23 @@ import tarfile
 import zlib
 
 import numpy as np
+
+# Six PNGs, as pyarrow wrote them. A fingerprint covers the footer, which names its version.
+PARQUET = zlib.decompress(
+    base64.b64decode(
+        "eNoLcAwyFGURncUqeonZR5RNlEGIgeEs04fCbAYGhs4AP3deLikuIJPX08MlCEizADEzBxOQtJ5mORFIGXm6OIZUMDKq"
+        "M9z4z8AZ3CYcN0kkYapy5DIGSe8papE9WnGTVKOWMWhEdikGz9GIXqoWtfT1FJ7dLhd2pQN1M3i6+rmsc0poAlp3LJ/h"
+        "gHzmHM3YFVrxqy3zlzLoJ65SzV+kWbLCumAPg3r+AvPMTXaFS2wKdktN4TdqC7p0CKj/Wz7DE9OMTfbF+xxKD1q07mZw"
+        "LV9p3brDvmufVdtuBtvWbb71G23bdwW17fL6KjjJ/EVvM7KtQP/yiPLEgLwNxALAcGAQkgHKszEyMaswALk6ogawQBEL"
+        "YQbKpOSng6jkxBJQSCRlFqUQNMNAVAdmhgQwIBltGBkggAlKEzSBOpHjXXcitHNvWPcBv9kXGVx69we2nAvtvBIw5yJD"
+        "cMsZn6nHg+deCJxzofK88Kc5bjzCWCInccrxkPmXQxdeS5n1nCFq8dX0WU+y579Km/2cIXPWo6TVdzPnPEvfJLx8v+ja"
+        "7Is+f6GRk7DqbtZWseztklUbtBgKFr1O2yAA5Nds1GLI2MBXsUqhfpNm7UZNf0mBEilWreIBiBw9eOSwMDNwMtqwQGOF"
+        "lcjYkfQxZZBgK07OSM1NFGVjEOVRZZJgL8hMLiktSoXwWLIz81JUGXxAukRZgAKMeQxiPJI6kjZqDDKiPJKmDGwCknA9"
+        "okxibGLfWMXWsaj9Ylbj0NQB2SjKxAAkBICUjVgTqySbpBoDG9A0ZP1gW8CaWxjFOhjVmljVtrFg6hZB0cwC1cyYB9bZ"
+        "wQjUrNbGpraPFUOnJkyfWBOHGJsah9guNgaCPtjCpXaIjWwv7OFW+8BFuhfaGNUO8aj94CbkhUNsYnvYGDQUChKLCktT"
+        "S3STCwp0E4uK8ssVylKLijPz8xSMzPUM9AwkbYAxB0EMH4CZNwBYZAIA80ETWg=="
+    )
+)
 
 
 def pixels(height, width, channels=3, salt=0):
@@ -41,6 +59,25 @@ def _scene():
     return sample | {"mask": pixels(37, 45, 1)[..., 0] // 50, "keypoints": keypoints}
 
 
+def _outlines():
+    parts = [[[2, 3], [20, 5], [9, 8], [6, 18]], [[12, 10], [22, 12], [15, 19]]]
+    return {
+        "image": pixels(37, 45),
+        "labels": np.arange(2),
+        "polygons": [[np.float32(part)] for part in parts],
+        "rotated_boxes": np.float32([[10, 10, 8, 4, 0], [16, 14, 6, 3, 90]]),
+    }
+
+
+def _labelme(n, kind):
+    shapes = [
+        {"label": kind, "shape_type": "rectangle", "points": [[n, 2], [18, 12]], "group_id": 1},
+        {"label": "eye", "shape_type": "point", "points": [[n + 1, 4]], "group_id": 1},
+        {"label": "cat", "shape_type": "rectangle", "points": [[2, 3], [5, 4 + n]]},
+    ]
+    return json.dumps({"shapes": shapes, "flags": {"odd": n % 2 == 1}, "imagePath": f"{n:02}.png"})
+
+
 def _floats(*shape, salt=0):
     return pixels(*shape, salt=salt).astype(np.float32) / np.float32(256)
 
@@ -59,6 +96,8 @@ INPUTS = {
     "png": lambda: png(pixels(37, 45, 4)),
     "boxes": _boxes,
     "scene": _scene,
+    "object": lambda: {k: v if k in ("image", "mask") else v[:1] for k, v in _scene().items()},
+    "outlines": _outlines,
     "points": lambda: {
         "image": pixels(37, 45),
         "keypoints": np.float32([[3, 4, 1], [20, 22, 2], [36, 44, 3]]),
@@ -96,6 +135,8 @@ def write_files(root):
                     f"<name>{kind}</name><truncated>{n % 2}</truncated><bndbox>{box}</bndbox>"
                     "</object></annotation>"
                 ),
+                f"labelme/{name}.png": image,
+                f"labelme/{name}.json": _labelme(n, kind),
                 f"yolo/images/val/{name}.png": image,
                 f"yolo/labels/val/{name}.txt": f"{n % 2} 0.5 0.25 0.{n + 10}5 0.5\n",
             }
@@ -115,6 +156,7 @@ def write_files(root):
     shares = [{**one, "bbox": [0.25, 0.25, 0.5, 0.5]} for one in coco["annotations"]]
     files |= {
         "shares.json": json.dumps({**coco, "annotations": shares}),
+        "table.parquet": PARQUET,
         "table.csv": "\n".join(table),
         "coco.json": json.dumps(coco),
         "shard.tar": shard.getvalue(),

@@ -75,7 +75,8 @@ for name, entry in read_entries("ops").items():
     rest = calling(entry["input"]), entry["needs"], entry["tolerance"] is None
     add(f"op: {name}", lambda entry=entry: results.load(entry), *rest)
 for name, entry in read_entries("datasets").items():
-    add(f"dataset: {name}", lambda entry=entry: results.load(entry), epochs, after_use=True)
+    rest = epochs, entry.get("needs")
+    add(f"dataset: {name}", lambda entry=entry: results.load(entry), *rest, after_use=True)
 
 FLIP, CROP = T.RandomHorizontalFlip(), T.RandomCrop(20)
 FINISH = [T.Normalize([120, 110, 100], [50, 60, 70]), T.HWC2CHW()]
@@ -205,6 +206,7 @@ def going_on(loader):
     counts = [loader.stats()[key] for key in ("workers", "batches", "samples", "errors")]
     following = list(loader)
     loader.load_state_dict(state)
+    state = {key: state[key] for key in ("epoch", "position", "seed", "data")}  # as first released
     return [json.dumps(state), errors, counts, following, list(loader), len(loader.errors)]
 
 

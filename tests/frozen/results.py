@@ -23,7 +23,9 @@ SEEDS = range(8)
 
 
 def load(entry):
-    return serialization.loads(json.dumps(entry["file"]))
+    return serialization.loads(
+        json.dumps(entry["file"]), wrap=entry.get("needs") == "albumentations"
+    )
 
 
 def op_results(entry):

@@ -168,6 +168,33 @@ def test_device_target_with_files_of_which_one_is_bad(photos, cross, monkeypatch
     assert_same(load("GPU"), load("CPU"), cross)
 
 
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+def test_a_file_that_fails_while_its_row_is_computed(on_error, folder, cross):
+    path = folder / "cat" / "05.jpg"
+    path.write_bytes(path.read_bytes()[:-200])
+    data = ds.ImageFolder(folder).map([T.Decode(), T.Resize((8, 9))])
+    got = batches(data.map([cross, NORMALIZE]).batch(4), on_error=on_error)
+    assert_same(got, batches(data.map(NORMALIZE).batch(4), on_error=on_error), cross)
+    assert len(got[1]["image"]) == (3 if on_error == "skip" else 4)
+
+
+def test_images_of_two_sizes_do_not_stack(folder, cross):
+    with pytest.raises(T.SpecError, match="cannot stack 'image'"):
+        batches(ds.ImageFolder(folder).map([T.Decode(), cross]).batch(4))
+
+
+def test_a_function_may_reuse_the_array_that_it_returns(cross):
+    kept = IMAGES[0].copy()
+    data = ds.Arrays(image=IMAGES).map(lambda image: np.add(image, 0, out=kept), "image")
+    assert_same(data.map(cross).batch(10)[0]["image"], IMAGES, cross)
+
+
+def test_a_functions_tensors_are_moved():
+    data = ds.Arrays(image=IMAGES, label=LABELS).map(T.ToTorch()).map(dict)
+    for each in (data.map(T.ToDevice("meta")).batch(4), data.batch(4).map(T.ToDevice("meta"))):
+        assert all(column.is_meta for column in each[0].values())
+
+
 @pytest.mark.parametrize("place", [0, 2])
 def test_a_batch_crosses_once_as_bytes(place, monkeypatch):
     sent, real = [], torch.from_numpy

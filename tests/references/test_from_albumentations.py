@@ -178,9 +178,16 @@ def test_grey_and_float_arrays_stay_as_they_are():
 
 @pytest.mark.parametrize("name", TRANSFORMS)
 def test_keys_left_out_have_the_librarys_defaults(name):
-    sized = {key: {"height": 8, "width": 9} for key in ("CenterCrop", "RandomCrop", "Resize")}
+    crops = (
+        "CenterCrop",
+        "CropNonEmptyMaskIfExists",
+        "RandomCrop",
+        "RandomSizedBBoxSafeCrop",
+        "Resize",
+    )
+    sized = {key: {"height": 8, "width": 9} for key in crops}
     sized |= {key: {"max_size": 9} for key in ("LongestMaxSize", "SmallestMaxSize")}
-    sized |= {"RandomResizedCrop": {"size": (8, 9)}}
+    sized |= {"RandomResizedCrop": {"size": (8, 9)}, "CropAndPad": {"px": 3}}
     given = sized.get(name, {}) | ({"scale_limit": 0.25} if name == "ShiftScaleRotate" else {})
     given |= {"translate_px": 0} if name == "Affine" else {}
     written = from_albumentations({"transform": {"__class_fullname__": name, **given}})
@@ -327,7 +334,7 @@ def test_masks_and_additional_targets():
 @pytest.mark.parametrize(
     ("step", "cause"),
     [
-        (A.GridDistortion(), "this transform cannot"),
+        (A.RandomFog(), "this transform cannot"),
         (A.Resize(8, 8, area_for_downscale="image"), "area_for_downscale"),
         (A.Rotate(crop_border=True), "crop_border"),
         (A.Normalize(normalization="min_max"), "normalization"),

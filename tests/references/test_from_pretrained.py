@@ -10,7 +10,7 @@ from support import SHARED, encode, needs_shared, noise, photos, picture
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill.cli import main
-from pixelmill.serialization.importers import huggingface
+from pixelmill.serialization.importers import huggingface_defaults
 
 pytestmark = pytest.mark.heavy
 transformers = pytest.importorskip("transformers")
@@ -144,9 +144,10 @@ def test_the_command_converts_a_name_on_the_hub(tmp_path):
 def test_model_types_have_the_processors_that_transformers_gives_them():
     from transformers.models.auto.image_processing_auto import IMAGE_PROCESSOR_MAPPING_NAMES
 
-    for family, kinds in huggingface._MODEL_TYPES.items():
+    for family, kinds in huggingface_defaults.MODEL_TYPES.items():
         for kind in kinds.split():
-            assert IMAGE_PROCESSOR_MAPPING_NAMES[kind]["pil"] == f"{family}ImageProcessorPil"
+            names = set(IMAGE_PROCESSOR_MAPPING_NAMES[kind].values())
+            assert names - {f"{family}ImageProcessorPil"} == {f"{family}ImageProcessor"}
 
 
 def test_every_blend_of_alpha_and_colour_keys(tmp_path):

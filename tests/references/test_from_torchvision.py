@@ -217,6 +217,9 @@ def test_timms_evaluation(size, mode):
         ("rand-m9-mstd0.5-inc1", "bicubic"),
         ("rand-m15-n4-mmax20-p0.75", "random"),
         ("rand-mstd101", "bilinear"),
+        ("rand-m7-tweights", "bilinear"),
+        ("rand-n1-p1-t3a", "random"),
+        ("rand-n3-t3aw", "bicubic"),
     ],
 )
 def test_timms_training(config, interpolation):
@@ -235,9 +238,7 @@ def test_timms_training(config, interpolation):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"auto_augment": "rand-tweights"}, r"add T\.TimmRandAugment"),
-        ({"auto_augment": "original"}, "AutoAugment: this timm transform cannot"),
-        ({"re_prob": 0.5, "re_count": 3}, "RandomErasing: max_count=3"),
+        ({"re_prob": 0.5, "re_num_splits": 2}, "RandomErasing: num_splits=2"),
         ({"re_prob": 0.5, "re_mode": "rand"}, "RandomErasing: mode='rand'"),
     ],
 )

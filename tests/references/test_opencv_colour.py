@@ -26,6 +26,17 @@ def test_clahe(size, limit, grid):
     assert np.mean(errors <= 1) >= 0.998
 
 
+@pytest.mark.parametrize("size", [(64, 96), (61, 96), (700, 555), (5, 3)])
+@pytest.mark.parametrize(("limit", "grid"), [(4, (8, 8)), (40, (3, 5)), (3000, (1, 2))])
+@pytest.mark.parametrize("white", [300, 4095, 65535])
+def test_clahe_on_16_bits_equalises_each_band(size, limit, grid, white):
+    reference = cv2.createCLAHE(limit, grid[::-1])
+    image = np.random.default_rng(0).triangular(0, white / 4, white, (*size, 4)).astype("uint16")
+    expected = np.dstack([reference.apply(image[..., band].copy()) for band in range(4)])
+    assert_same(T.CLAHE(limit, grid)(image), expected)
+    assert_same(T.CLAHE(limit, grid)(image[..., 0]), expected[..., 0])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "float32"])
 @pytest.mark.parametrize("size", [1, 3, 5, 17])
 def test_median(dtype, size):

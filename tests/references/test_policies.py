@@ -11,6 +11,7 @@ from support import picture
 from pixelmill import transforms as T
 from pixelmill.transforms.ops.policy_steps import IDENTITY, KINDS, ROTATE, Drawn
 from pixelmill.transforms.ops.subpolicies import SUBPOLICIES
+from pixelmill.transforms.ops.timm_policy import step_amount
 
 pytestmark = pytest.mark.heavy
 torch = pytest.importorskip("torch")
@@ -129,9 +130,8 @@ def test_pixels_are_timms(tail, magnitude, monkeypatch):
         settings = {"interpolation": Image.Resampling[name.upper()]}
         for step in timm_augment.rand_augment_transform(config, settings).ops:
             kind = KINDS.index(our_kind(step.name))
-            drawn = Drawn(
-                kind, op._amount(kind, magnitude / 10, sign, HEIGHT, WIDTH), name == "bicubic"
-            )
+            amount = step_amount(kind, magnitude / 10, sign, tail != "inc0", 0.45, (HEIGHT, WIDTH))
+            drawn = Drawn(kind, amount, name == "bicubic")
             expected = step(Image.fromarray(IMAGE))
             assert share_within_one(with_draw(op, [drawn]), expected) >= 0.998, drawn
 

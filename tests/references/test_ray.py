@@ -1,9 +1,11 @@
 import os
+import shutil
 import signal
 
 import numpy as np
 import pytest
 from project import enter_project, run_example
+from servers import web_server
 from support import assert_same, noise
 
 from pixelmill import dataset as ds
@@ -72,6 +74,19 @@ def test_columns_of_any_shape_arrive_whole(monkeypatch):
     rows = by("n", ds.to_ray(data).take_all())
     assert_same(rows, list(data))
     assert [row["raw"] for row in rows] == [sample["raw"] for sample in data]
+
+
+def test_ray_reads_a_signed_url_though_replies_fail(folder, tmp_path):
+    ops = [T.Decode(), T.RandomResizedCrop(8)]
+    shutil.make_archive(folder, "zip", folder)
+    with web_server(tmp_path) as server:
+        server.query = "sig=secret"
+        server.fail_one_in(5)
+        remote, local = (
+            ds.ImageFolder(place).select(["image", "index"]).shuffle().map(ops)
+            for place in (f"{server.url}/photos.zip?sig=secret", folder)
+        )
+        assert_same(by("index", ds.to_ray(remote).take_all()), by("index", local.at_epoch(0)))
 
 
 def test_a_worker_that_sees_other_files_is_an_error(folder):

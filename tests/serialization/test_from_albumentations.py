@@ -72,14 +72,15 @@ def test_keypoints_are_pixel_indices():
     ("step", "message"),
     [
         (node("RandomFog"), "RandomFog: this transform cannot be carried over. Leave it out"),
-        (node("ElasticTransform"), r"add T\.ElasticTransform by hand"),
+        (node("AutoContrast"), r"add T\.AutoContrast by hand"),
+        (node("Sharpen", method="gaussian"), "wrap round"),
         (node("mine.Resize", height=1, width=1), r"mine\.Resize: this transform cannot"),
         (node("Resize", height=8), "Resize: the parameter 'width' is missing"),
         (node("Resize", height=8, width=8, interpolation=7), "interpolation=7"),
         (node("InvertImg", strength=2), r"\['strength'\] are unknown"),
         (node("InvertImg", p=2), "p must be"),
         (node("Pad", padding="wide"), "padding must be"),
-        (node("Pad", fill_mask=9), "one fill_mask"),
+        (node("Pad", fill_mask=[9, 8]), "fill_mask must be"),
         (node("OneOf", FLIP, 3), r"transforms\[1\]: expected an object"),
         (node("Compose", FLIP, bbox_params={"format": "coco"}), "bbox_params"),
         (node("SomeOf", *[FLIP] * 20, n=10), "selections"),
@@ -101,6 +102,21 @@ def test_refusals_name_the_place(step, message):
 def test_refused_targets(params, message):
     with pytest.raises(FormatError, match=message):
         imported(FLIP, **params)
+
+
+def test_a_refusal_lists_all_that_cannot_be_carried_over():
+    choice = node("OneOf", node("RandomRain"), FLIP, node("Rotate", crop_border=True))
+    with pytest.raises(FormatError) as caught:
+        imported(node("RandomFog"), FLIP, choice, bbox_params={"format": "obb"})
+    starts = [
+        "transform.bbox_params: format='obb'",
+        "transform.transforms[0]: RandomFog",
+        "transform.transforms[2].transforms[0]: RandomRain",
+        "transform.transforms[2].transforms[2]: Rotate: crop_border=True",
+        "With wrap=True",
+    ]
+    for line, start in zip(str(caught.value).splitlines(), starts, strict=True):
+        assert line.startswith(start)
 
 
 def test_other_things_are_refused():

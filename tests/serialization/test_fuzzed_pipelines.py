@@ -4,6 +4,7 @@ import copy
 import importlib
 import json
 import pkgutil
+from importlib.util import find_spec
 from itertools import islice
 
 import op_cases
@@ -84,6 +85,11 @@ def test_sources_and_stages(tmp_path, monkeypatch):
     (tmp_path / "data.yaml").write_text("train: images\nnames: [thing]\n")
     (tmp_path / "labels").mkdir()
     (tmp_path / "labels/00.txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    if find_spec("pyarrow"):
+        from pyarrow import parquet, table
+
+        rows = {"image": [encode(IMAGE)], "kind": ["cat"], "caption": ["A cat"]}
+        parquet.write_table(table(rows), "rows.parquet")
     photos, coco = ds.ImageFolder("photos"), ds.Coco("images", "coco.json")
     small = [T.Decode(), T.Resize((8, 8))]
     chains = [
@@ -94,6 +100,13 @@ def test_sources_and_stages(tmp_path, monkeypatch):
         photos.split([0.5, 0.5], stratify="label")[1],
         photos.select(["label"]).zip(ds.Tar("shard.tar").select(["text"])),
         coco.map(T.Decode()).combine(T.Mosaic(16), 4),
+        coco.instances(),
+        coco.tiles(8),
+        photos.shuffle(window=4, lanes=2).group(T.Letterbox(16, stride=8), 2).batch(2),
+        ds.mix([photos, photos.shuffle(window=4)], [1, 3], 6).shard(0, 2),
+        ds.Parquet("rows.parquet", label="kind", columns=["caption"]),
+        ds.HuggingFace("photos", "train"),
+        ds.Labelme("images"),
         ds.MaskFolder("images", "masks"),
         ds.Table("table.csv"),
         ds.Voc("voc"),

@@ -99,6 +99,18 @@ def test_batches_are_made_ahead_of_the_reader_up_to_prefetch(workers, prefetch):
             assert not any(event.is_set() for event in made[last + 1 :])
 
 
+def test_a_reader_that_keeps_waiting_gets_a_batch_for_each_thread():
+    together = threading.Barrier(8, timeout=30)
+
+    def slow(batch):
+        if 300 <= batch["number"][0] < 316:
+            together.wait()
+        time.sleep(0.002)
+        return batch
+
+    assert len(list(ds.Loader(NUMBERS.batch(2).map(slow), workers=8, prefetch=1))) == 200
+
+
 @pytest.mark.parametrize("way", ["break", "close", "with"])
 def test_threads_stop(way, our_threads):
     seen = []
@@ -280,6 +292,7 @@ print(190)
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.slow
 def test_the_process_ends_cleanly_in_mid_epoch(ending):
     command = [sys.executable, "-Wignore::DeprecationWarning", "-c", SCRIPT + ENDINGS[ending]]
     result = subprocess.run(command, capture_output=True, text=True, timeout=60)

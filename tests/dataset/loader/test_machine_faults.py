@@ -122,6 +122,7 @@ for spare in range(1, 70, 4):
 
 @linux
 @pytest.mark.parametrize("format", ["JPEG", "WEBP", "AVIF", "JPEG2000", "TIFF"])
+@pytest.mark.slow
 def test_a_decoder_that_runs_out_of_memory(format, tmp_path):
     options = {"progressive": True, "speed": 10, "method": 0, "compression": "tiff_lzw"}
     for side in (16, 2000):
@@ -155,6 +156,7 @@ with ds.Loader(ds.Arrays(n=[0, 1, 2]).map(read, "n"), workers=2) as loader:
 
 @pytest.mark.parametrize("where", ["loader", "loop"])
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, -2), (signal.SIGTERM, 143)])
+@pytest.mark.slow
 def test_one_signal_ends_a_stalled_loader(number, status, where):
     assert python(STALLED, number.value, where).returncode == status
 

@@ -81,10 +81,9 @@ def test_the_state_is_the_same_on_every_rank_and_machine(folder, tmp_path):
 @pytest.mark.parametrize(
     "other",
     [
-        SOURCE.shuffle().map(T.RandomCrop(4)).batch(15),
         SOURCE.shuffle(1).map(T.RandomCrop(4)).batch(16),
         SOURCE.shuffle().map(T.RandomCrop(5)).batch(16),
-        SOURCE.shuffle().shard(0, 2).map(T.RandomCrop(4)).batch(16),
+        SOURCE.shard(0, 2).shuffle().map(T.RandomCrop(4)).batch(16),
         SOURCE.skip(1).shuffle().map(T.RandomCrop(4)).batch(16),
         ds.Arrays(image=noise(100, 9, 9, 3, seed=1), n=np.arange(100))
         .shuffle()

@@ -12,6 +12,7 @@ from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.dataset.sources import json_stream
 from pixelmill.dataset.sources.photo import frame_of
+from pixelmill.transforms.codecs.file import File
 
 
 def turned(orientation):
@@ -116,7 +117,7 @@ def test_headers_give_the_decoded_size():
             shape = T.Decode("unchanged")(path).shape[:2]
         except T.DataError:
             continue
-        assert frame_of(str(path))[1].upright == shape, path
+        assert frame_of(File(str(path)))[1].upright == shape, path
 
 
 def test_yolo_rounding_is_clipped_and_far_boxes_are_reported(tmp_path):

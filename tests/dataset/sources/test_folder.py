@@ -58,3 +58,10 @@ def test_missing_and_empty_folders(tmp_path):
         len(ds.ImageFolder(tmp_path / "nowhere"))
     with pytest.raises(T.ParameterError, match="found no images"):
         len(ds.ImageFolder(tmp_path))
+
+
+@pytest.mark.parametrize("image", ["a.jpg", "cat/a.jpg"])
+@pytest.mark.parametrize("metadata", ["metadata.jsonl", "metadata.csv", "cat/metadata.parquet"])
+def test_a_metadata_file_is_warned_of(tmp_path, image, metadata):
+    with pytest.warns(UserWarning, match=rf"{metadata}' is not read.*ds\.HuggingFace"):
+        assert len(ds.ImageFolder(tree(tmp_path, image, metadata))) == 1

@@ -4,12 +4,13 @@ import builtins
 import errno
 import io
 import os
+import time
 
 import numpy as np
 import pytest
 from PIL import Image
 from source_files import PHOTO, put
-from support import encode
+from support import assert_same, encode
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
@@ -124,6 +125,15 @@ def test_lossy_masks_are_named_whatever_their_ending(tmp_path, source, kind, opt
         assert SOURCES[source](tmp_path).mended == {"masks in a lossy format": 1}
 
 
+@pytest.mark.parametrize("source", ["Voc", "MaskFolder"])
+def test_a_lossy_mask_is_warned_of_once(tmp_path, source):
+    annotated(annotated(tmp_path, "a.jpg"), "b.jpg", mask=saved("JPEG"))
+    data = SOURCES[source](tmp_path).map(T.Decode()).select("mask")
+    with pytest.warns(UserWarning, match="lossy") as warned:
+        assert_same(data.batch(2)[0]["mask"][1], data[1]["mask"])
+    assert len(warned) == 1
+
+
 @pytest.mark.parametrize("kind", ["PNG", "TIFF", "WEBP"])
 def test_exact_masks_pass_whatever_their_ending(tmp_path, kind):
     put(tmp_path, {"i/a.jpg": PHOTO, "m/a.jpg": saved(kind, lossless=True, xmp=b"odd")})
@@ -159,6 +169,7 @@ def test_the_suffix_of_the_masks_is_suggested(tmp_path):
 @pytest.mark.parametrize("code", [errno.EMFILE, errno.EIO])
 def test_a_fault_of_the_machine_at_any_step_reaches_the_caller(tmp_path, monkeypatch, make, code):
     annotated(tmp_path, "a.jpg", "b.jpg")
+    time.sleep(0.02)  # a file that has only just been written is looked at twice
     calls, failing = 0, 0
 
     def faulty(real):

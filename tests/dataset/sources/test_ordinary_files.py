@@ -54,8 +54,9 @@ def test_an_image_does_not_take_the_labels_of_its_twin(tmp_path):
 def test_misnamed_yolo_labels_are_reported(tmp_path):
     data = yolo(tmp_path, BOX)
     put(tmp_path, {"images/train/b.jpg": PHOTO, "labels/train/b.jpg.txt": BOX})
-    with pytest.warns(UserWarning, match=r"b\.jpg\.txt', have no image"):
+    with pytest.warns(UserWarning, match=r"b\.jpg\.txt', have no image") as warned:
         assert len(data) == 2
+    assert len(warned) == 1
 
 
 @pytest.mark.parametrize(

@@ -142,6 +142,7 @@ def assert_outcomes(root, cases):
         assert message in line
 
 
+@pytest.mark.slow
 def test_sizes_nesting_and_aliases(tmp_path):
     assert_outcomes(tmp_path, CASES)
 

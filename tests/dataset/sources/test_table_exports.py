@@ -1,6 +1,7 @@
 """Tables as Kaggle, Caffe, Label Studio, Roboflow and VoTT write them."""
 
 import csv
+import io
 import json
 
 import numpy as np
@@ -216,3 +217,75 @@ def test_lines_that_are_no_rows_are_counted(tmp_path):
 
 def test_a_list_may_start_with_a_phone_photo(tmp_path):
     assert rows(opened(tmp_path, "a.HEIC,1\n", ["a.HEIC"])) == [("a.HEIC", 1)]
+
+
+CAPTIONED = [
+    {"file": "a.jpg", "caption": 'A "red", round\nthing', "width": 640, "score": 0.5, "id": "007"},
+    {"file": "b.jpg", "caption": "1984", "width": 48, "score": None, "id": "12"},
+    {"file": "c.jpg", "caption": None, "width": 7, "score": 3, "id": "13"},
+]
+
+
+@pytest.mark.parametrize("form", ["csv", "tsv", "jsonl", "json"])
+def test_further_columns_are_given_with_one_type_each(tmp_path, form):
+    text = io.StringIO()
+    if form.endswith("sv"):
+        writer = csv.DictWriter(text, CAPTIONED[0], delimiter="," if form == "csv" else "\t")
+        writer.writeheader()
+        writer.writerows(CAPTIONED)
+    else:
+        text.write(
+            json.dumps(CAPTIONED) if form == "json" else "\n".join(map(json.dumps, CAPTIONED))
+        )
+    names = ["caption", "Width", "score", "id"]
+    data = opened(tmp_path, text.getvalue(), name=f"t.{form}", columns=names)
+    [batch] = serialization.loads(serialization.dumps(data)).batch(3)
+    assert batch["caption"] == [CAPTIONED[0]["caption"], "1984", ""]
+    assert batch["id"] == ["007", "12", "13"]
+    assert_same(batch["Width"], np.array([640, 48, 7]))
+    np.testing.assert_array_equal(batch["score"], [0.5, np.nan, 3])
+
+
+def test_further_columns_leave_labels_and_flags_alone(tmp_path):
+    data = opened(tmp_path, "note;image;label\n0,5;a.jpg;dog\n2;b.jpg;cat\n", columns="note")
+    assert [(s["label"], s["note"]) for s in data] == [(1, 0.5), (0, 2.0)]
+    text = "filename,cat,note,dog\na.jpg,1,x,0\n"
+    data = opened(tmp_path, text, name="_classes.csv", columns=["note"])
+    assert (data.classes, rows(data), data[0]["note"]) == (["cat", "dog"], [("a.jpg", [1, 0])], "x")
+
+
+def test_a_caption_between_tabs_keeps_its_stray_quotes(tmp_path):
+    captions = ['"Hello" world', '"unclosed', 'a 6" nail']
+    lines = [f"{name}.jpg\t{caption}\n" for name, caption in zip("abc", captions, strict=True)]
+    data = opened(tmp_path, "image\tcaption\n" + "".join(lines), columns=["caption"])
+    assert [sample["caption"] for sample in data] == captions
+
+
+def test_lists_of_numbers_in_a_further_column_are_arrays(tmp_path):
+    record = {"image": "a.jpg", "tokens": [4, 9], "words": ["a", "b"], "spots": [[1, 2.5]]}
+    sample = opened(tmp_path, json.dumps(record), columns=["tokens", "words", "spots"])[0]
+    assert_same(sample["tokens"], np.array([4, 9]))
+    assert_same(sample["spots"], np.array([[1, 2.5]], np.float32))
+    assert sample["words"] == ["a", "b"]
+
+
+def test_a_further_column_is_part_of_the_fingerprint(tmp_path):
+    texts = (f"image,caption\na.jpg,{caption}\n" for caption in ("x", "y"))
+    assert len({opened(tmp_path, t, columns=["caption"]).sample_fingerprint() for t in texts}) == 2
+
+
+def test_a_further_column_must_exist_and_be_no_column_of_ours(tmp_path):
+    with pytest.raises(T.DataError, match=r"no column 'captoin'.*Did you mean 'caption'"):
+        len(opened(tmp_path, "image,caption\na.jpg,x\n", columns=["captoin"]))
+    with pytest.raises(T.ParameterError, match="samples have 'path' already"):
+        ds.Table("t.csv", columns=["path"])
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected", "words"),
+    [("n/a", ["7", "8", "n/a"], "gives text.*'n/a'"), ("1.400", [7, 8, 1.4], "a decimal point")],
+)
+def test_a_doubtful_number_in_a_further_column_warns(tmp_path, cell, expected, words):
+    text = f"image;size\na.jpg;7\nb.jpg;8\nc.jpg;{cell}\n"
+    with pytest.warns(UserWarning, match=f"'size' .*{words}"):
+        assert [sample["size"] for sample in opened(tmp_path, text, columns="size")] == expected

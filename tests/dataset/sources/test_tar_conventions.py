@@ -110,6 +110,6 @@ def test_a_fault_of_the_machine_is_no_bad_item_or_shard(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="Too many open files"):
         list(ds.Loader(ds.Wrap(failing).batch(1), on_error="skip"))
     data = shard(tmp_path / "s.tar", "a.jpg")
-    monkeypatch.setattr("pixelmill.dataset.sources.tar.Headers", lambda raw: fail(raw.close()))
+    monkeypatch.setattr("pixelmill.dataset.storage.open_file", fail)
     with pytest.raises(OSError, match="Too many open files"):
         len(data)

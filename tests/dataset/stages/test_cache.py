@@ -168,6 +168,7 @@ print(len(made))
 """
 
 
+@pytest.mark.slow
 def test_a_directory_survives_a_kill_and_writers_side_by_side(tmp_path):
     def start(die_at):
         command, variables = [sys.executable, "-c", WRITER, tmp_path], {"DIE_AT": str(die_at)}

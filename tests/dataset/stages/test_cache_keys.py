@@ -49,6 +49,7 @@ CODES = {
 
 
 @pytest.mark.parametrize("code", CODES.values(), ids=CODES)
+@pytest.mark.slow
 def test_a_change_misses_and_the_same_run_hits(code, tmp_path):
     def run(value):
         (tmp_path / "helper.py").write_text(f"def inner(): return {value}\ndef k(): return inner()")

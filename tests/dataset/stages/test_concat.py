@@ -12,6 +12,7 @@ from pixelmill.dataset.stages.concat_columns import require_batchable
 
 
 @pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.slow
 def test_thousands_of_parts_joined_in_a_loop(backwards):
     data = ds.Arrays(label=[0])
     for number in range(1, 2000):
@@ -21,6 +22,8 @@ def test_thousands_of_parts_joined_in_a_loop(backwards):
     expected = list(range(2000))[:: -1 if backwards else 1]
     for same in data, pickle.loads(pickle.dumps(data)):
         assert np.concatenate([b["label"] for b in ds.Loader(same.batch(500))]).tolist() == expected
+    with ds.Loader(data.batch(2000), processes=1) as loader:
+        assert [batch["label"].tolist() for batch in loader] == [expected]
     assert repr(data).count("concat") == 1999
     assert len(data.filter(lambda sample: sample["label"] < 5)) == 5
 

@@ -12,10 +12,12 @@ from pixelmill import transforms as T
 BAD = {2: b"", 5: encode(picture(40, 40))[:700]}
 FILES = ds.Arrays(image=[BAD.get(n, encode(picture(40, 40))) for n in range(8)], label=np.arange(8))
 MOSAICS = FILES.map(T.Decode()).combine(T.Mosaic(32), 4)
+BLENDS = FILES.map(T.Decode()).combine(T.Mosaic(32), 4, p=0.5).map(T.RandomWarp(16))
+BLENDS = BLENDS.combine(T.Blend(), 2, p=0.5).batch(3)
 NUMBERED = ds.Arrays(image=noise(6, 4, 4, 3), label=np.arange(6))
 
 
-@pytest.mark.parametrize("data", [MOSAICS, MOSAICS.batch(3)], ids=["samples", "batches"])
+@pytest.mark.parametrize("data", [MOSAICS, MOSAICS.batch(3), BLENDS], ids=["one", "three", "mixed"])
 @pytest.mark.parametrize("workers", [0, 3])
 def test_a_bad_partner_costs_no_good_sample(data, workers):
     loader = ds.Loader(data, workers, on_error="skip")

@@ -2,11 +2,13 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
+from pixelmill.transforms.backends.torch.pinned import PinnedMemory
 
 ON_GPU = T.Normalize([127.5], [127.5], device_target="GPU")
 
@@ -49,3 +51,26 @@ def test_a_cache_refuses_tensors():
     data = ds.ImageFolder("nowhere").map([T.Decode(), T.ToTorch()])
     with pytest.raises(T.ParameterError, match=r"Put cache\(\) before ToTorch"):
         data.cache()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "bf16", "float64", 16, True])
+def test_a_dtype_that_is_no_short_float_is_refused(dtype):
+    with pytest.raises(T.ParameterError, match="'bfloat16', 'float16'"):
+        T.ToDevice("cuda", dtype=dtype)
+
+
+def test_a_format_is_saved_only_if_there_is_one():
+    assert "channels_last" not in serialization.dumps(T.ToDevice("cuda"))
+    op = T.ToDevice("cuda", dtype="bfloat16", channels_last=True)
+    assert serialization.loads(serialization.dumps(op)) == op != T.ToDevice("cuda")
+
+
+def test_pinned_memory_is_lent_again_only_once_no_view_of_it_is_left():
+    blocks = []
+    memory = PinnedMemory(lambda size: blocks.append(np.empty(size, np.uint8)) or blocks[-1])
+    view = memory.empty((10, 500), np.dtype("float32"))[3:].T
+    assert not np.shares_memory(view, memory.empty((20_000,), np.dtype("uint8")))
+    del view
+    arrays = [memory.empty((size,), np.dtype("uint8")) for size in (17_000, 32_768)]
+    assert len(blocks) == 2
+    assert not np.shares_memory(*arrays)

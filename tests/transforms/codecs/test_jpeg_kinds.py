@@ -33,6 +33,7 @@ def test_a_loader_gives_pillows_pixels(name, batched):
     assert bool(loader.stats()["indexed_files"]) == (name in USUAL)
 
 
+@pytest.mark.slow
 def test_the_index_changes_nothing_for_a_damaged_file():
     files = [data for data in USUAL.values() if len(data) < 30_000]
 

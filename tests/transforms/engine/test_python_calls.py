@@ -68,6 +68,7 @@ def calls_per_image(samples):
     "job",
     ["train", "eval", "augment", "timm", "simclr", "png", "detection", "mosaic", "flip_first"],
 )
+@pytest.mark.slow
 def test_a_recipe_makes_no_call_for_each_image(job, folders):
     source = recipes.source(job, folders["PNG" if job == "png" else "JPEG"])
     ops = TIMM if job == "timm" else recipes.pipeline(job).ops

@@ -38,6 +38,7 @@ def assert_alike(found, expected):
 
 
 @pytest.mark.parametrize("seed", range(150))
+@pytest.mark.slow
 def test_a_random_chain(seed):
     source, images, columns = random_case(seed)
     print(source, images, columns)

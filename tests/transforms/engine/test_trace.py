@@ -86,3 +86,9 @@ def test_a_box_comes_back_through_a_letterbox():
     predicted = [[65, 78, 195, 338]]  # times 0.65, and 52 rows down
     np.testing.assert_allclose(trace.output["boxes"], predicted, atol=1e-3)
     np.testing.assert_allclose(trace.invert(boxes=predicted)["boxes"], box, atol=1e-3)
+
+
+def test_a_crop_of_rows_does_not_pass_for_one_of_channels():
+    record = T.Pipeline([T.Lambda(lambda x: x[10:20])]).trace(np.zeros((40, 60, 3), np.uint8))
+    with pytest.raises(T.SpecError, match="Lambda, has no inverse"):
+        record.invert(boxes=[[0, 0, 2, 2]])

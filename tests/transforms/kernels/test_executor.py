@@ -145,6 +145,7 @@ def encoded(table: Table, *, cut: int | None = None, read: bool = True) -> Node:
 
 
 @pytest.mark.parametrize("first", range(0, 3000, 500))
+@pytest.mark.slow
 def test_random_tables_give_what_numpy_and_pillow_do(first: int) -> None:
     for seed in range(first, first + 500):
         table = RandomTable(seed)

@@ -78,6 +78,7 @@ def test_the_level_follows_the_cpu(features, level, monkeypatch):
         levels.chosen_level()
 
 
+@pytest.mark.slow
 def test_an_instruction_of_one_level_stays_out_of_the_others(tmp_path):
     workshop = Workshop(tmp_path)
     workshop.write("toy.py", BRANCH)

@@ -28,6 +28,7 @@ def workshop(tmp_path):
     return workshop
 
 
+@pytest.mark.slow
 def test_an_edit_to_what_a_kernel_imports_compiles_it_again(workshop):
     assert workshop.run(ASK) == ("41\n", NOTICE)
     workshop.write("unrelated.py", "")
@@ -83,6 +84,7 @@ def test_ctrl_c_ends_the_compiler_and_does_no_harm(workshop):
         ("return _STRIDED[at]", "a global array that is strided"),
     ],
 )
+@pytest.mark.slow
 def test_a_kernel_that_cannot_stand_alone_is_refused(workshop, body, reason):
     names = "_absent = types.ExternalFunction('absent', INT())\n_STRIDED = np.arange(8)[::2]\n"
     workshop.write("toy.py", f"{names}@kernel(INT)\ndef answer(at):\n    {body}")

@@ -36,7 +36,11 @@ def case_id(value):
 
 
 def test_every_op_is_documented_has_a_case_and_is_exported_unless_for_importers():
-    assert set(OURS) - {type(op) for op, _ in CASES} == set()
+    # An op that needs a role is tried in the pipeline that declares it.
+    declaring = [op for op, _ in CASES if isinstance(op, T.Pipeline) and op.roles]
+    tried = [op for op, _ in CASES] + [op for pipeline in declaring for op in pipeline.ops]
+    # The step that runs Albumentations is tried in references/test_wrapped_albumentations.py.
+    assert {cls.name for cls in set(OURS) - set(map(type, tried))} == {"Albumentations"}
     for cls in OURS:
         for_importers = ".ops.imported" in cls.__module__
         assert getattr(T, cls.name, None) is (None if for_importers else cls)
@@ -52,6 +56,7 @@ def test_contract(op, example):
 
 
 @pytest.mark.parametrize("op", [op for op, example in CASES if example is None], ids=case_id)
+@pytest.mark.slow
 def test_other_images_work_or_are_refused_by_infer(op):
     for image in IMAGES.values():
         try:

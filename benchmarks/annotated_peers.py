@@ -50,8 +50,8 @@ def albumentations(job, folder, workers):
     if job == "detection":
         boxes = A.BboxParams("pascal_voc", ["labels"], min_width=1, min_height=1)
         recipe = A.Compose([flip, A.RandomBrightnessContrast(p=1), crop, *finish], boxes)
-    if job == "imported":
-        recipe = A.from_dict(albumentations_config())
+    if job in ("imported", "kaggle"):
+        recipe = A.from_dict(albumentations_config(job))
 
     def prepare(sample):
         image = cv2.imread(str(sample["image"]), cv2.IMREAD_COLOR_RGB)

@@ -39,6 +39,7 @@ PEERS = {
     "simclr": ["torchvision"],
     "png": ["albumentations"],
     "imported": ["albumentations"],
+    "kaggle": ["albumentations"],
     "mosaic": ["opencv"],
     "flip_first": ["albumentations", "torchvision"],
 }

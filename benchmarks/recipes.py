@@ -11,7 +11,7 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 BYTE_MEAN, BYTE_STD = [255 * value for value in MEAN], [255 * value for value in STD]
 
 # The side of the images of each job that has boxes or masks.
-ANNOTATED = {"detection": 640, "segmentation": 512, "imported": 512, "mosaic": 640}
+ANNOTATED = {"detection": 640, "segmentation": 512, "imported": 512, "kaggle": 512, "mosaic": 640}
 # Each job's batch size.
 BATCH = {
     **dict.fromkeys(["train", "eval", "augment", "cached", "large"], 50),
@@ -30,7 +30,7 @@ def small_images():
 def annotated_columns(job, folder):
     """Return the columns that `staging.annotate` has staged."""
     photos = sorted(Path(folder).glob("all/*"))
-    if job in ("segmentation", "imported"):
+    if job in ("segmentation", "imported", "kaggle"):
         return {"image": photos, "mask": [Path(folder, "masks", f"{p.stem}.png") for p in photos]}
     boxes = np.load(Path(folder, "boxes.npy"))
     return {"image": photos, "boxes": list(boxes), "labels": [np.arange(len(b)) for b in boxes]}
@@ -43,8 +43,35 @@ def timm_transform():
     return create_transform(224, is_training=True, interpolation="bicubic", **policy)
 
 
-def albumentations_config():
-    """Return the job "imported", as `A.to_dict` writes it."""
+def _node(name, p, *transforms, **settings):
+    inner = {"transforms": list(transforms)} if transforms else {}
+    return {"__class_fullname__": name, "p": p, **inner, **settings}
+
+
+def _kaggle_steps():
+    """Return a chain of the kind that wins segmentation contests. Half the images are distorted."""
+    distortions = [
+        _node("ElasticTransform", 0.5, alpha=120, sigma=6),
+        _node("GridDistortion", 0.5),
+        _node("OpticalDistortion", 0.5, distort_limit=0.5),
+    ]
+    colours = [_node(name, 0.5) for name in ("RandomBrightnessContrast", "HueSaturationValue")]
+    return [
+        _node("Resize", 1, height=512, width=512),
+        *(_node(name, 0.5) for name in ("HorizontalFlip", "VerticalFlip", "RandomRotate90")),
+        _node("ShiftScaleRotate", 0.5, scale_limit=0.2, rotate_limit=30, border_mode=4),
+        _node("OneOf", 0.5, *distortions),
+        _node("OneOf", 0.5, *colours),
+        _node("CoarseDropout", 0.3, num_holes_range=(1, 8), fill_mask=0),
+        _node("Normalize", 1),
+        _node("ToTensorV2", 1),
+    ]
+
+
+def albumentations_config(job):
+    """Return the job "imported" or "kaggle", as `A.to_dict` writes it."""
+    if job == "kaggle":
+        return {"transform": _node("Compose", 1, *_kaggle_steps())}
     steps = {
         "Resize": {"height": 512, "width": 512, "p": 1},
         "HorizontalFlip": {"p": 0.5},
@@ -80,8 +107,8 @@ def pipeline(job):
 
     if job == "timm":
         return serialization.from_torchvision(timm_transform())
-    if job == "imported":
-        return serialization.from_albumentations(albumentations_config())
+    if job in ("imported", "kaggle"):
+        return serialization.from_albumentations(albumentations_config(job))
     decode, flip = T.Decode(draft=job == "large"), T.RandomHorizontalFlip()
     crop = T.RandomResizedCrop(ANNOTATED.get(job, 224))
     if job == "mosaic":

@@ -9,6 +9,7 @@ import dataclasses
 import importlib.util
 import inspect
 import pkgutil
+import re
 import sys
 import textwrap
 from collections import defaultdict
@@ -31,8 +32,8 @@ INTRODUCTION = """\
 <!-- Written by docs/make_ops.py. Change the docstrings, and run it again. -->
 
 Every op is in `pixelmill.transforms`, imported as `T`. To add one, see
-[Writing your own op](own-ops.md). Each picture shows the input, then what the op makes of it:
-several draws, if it is random.
+[Writing your own op](own-ops.md). `help(T.Resize)` shows the same text. Each picture shows the
+input, then what the op makes of it: several draws, if it is random.
 """
 
 IMPORTED = """\
@@ -49,17 +50,19 @@ OPS = [
 FAMILIES = {
     "Decoding, dtypes and layouts": "decode layout convert",
     "Normalising": "normalize",
-    "Resizing": "resize fit",
-    "Cropping and padding": "crop pad multicrop",
-    "Flips and warps": "flip warp distort",
+    "Resizing": "resize fit buckets",
+    "Cropping and padding": "crop safe_crops crop_to_box pad multicrop",
+    "Patches and tiles": "patches tiles",
+    "Flips and warps": "flip warp distort lens",
     "Tone and contrast": "tone contrast",
     "Colour and channels": "color channels",
     "Blur, sharpness and noise": "blur sharpness noise",
     "Erasing": "erase",
     "Policies": "policies timm_policy",
-    "Mixing samples": "mixing mosaic",
-    "Boxes": "boxes",
-    "Chains and choices": "pipeline containers",
+    "Mixing samples": "mixing mosaic overlay",
+    "Boxes and geometry": "boxes keep_geometry",
+    "Masks and polygons": "masks outlines",
+    "Chains and choices": "pipeline containers schedule",
     "Arrays and labels": "arithmetic arrays labels",
     "Tensors and devices": "device",
 }
@@ -83,6 +86,9 @@ EXAMPLES: dict[str, dict | None] = {
     "CenterCrop": {"size": 48},
     "ColorJitter": {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4, "hue": 0.1},
     "Crop": {"coordinates": (12, 4), "size": (52, 46)},
+    "CropAndPad": {"percent": (-0.2, 0.2)},
+    "CutPatches": None,
+    "CutTiles": {"size": 36, "canvases": [(72, 72)], "thumbnail": "last"},
     "CutOut": {"length": 20, "num_patches": 3},
     "ElasticTransform": {"alpha": 150},
     "Erase": {"top": 10, "left": 30, "height": 30, "width": 40},
@@ -110,8 +116,11 @@ EXAMPLES: dict[str, dict | None] = {
     "RandomSelectSubpolicy": {"policy": [[(op, 0.6) for op in SOME_OPS[:2]], [(SOME_OPS[2], 1)]]},
     "RandomShortestSize": {"min_size": [32, 48, 64]},
     "RandomSolarize": {"threshold": 128},
+    "RandomWarp": {"size": 72, "degrees": 10, "perspective": 0.004, "fill": 114},
     "RandomZoomOut": {"side_range": (1, 1.5)},
     "Resize": {"size": (48, 120)},
+    "ResizeToBucket": {"area": 64 * 64, "step": 32},
+    "ResizeToPatchBudget": {"patch_size": 16, "max_patches": 12},
     "ResizedCrop": {"top": 14, "left": 4, "height": 48, "width": 48, "size": (72, 72)},
     "Rotate": {"degrees": 20},
     "ScaleJitter": {"target_size": (72, 96), "scale_range": (0.3, 1.2)},
@@ -163,9 +172,22 @@ def families() -> dict[str, list[type]]:
 
 def signature(cls: type) -> str:
     """Return how an op is called, without annotations."""
-    parameters = inspect.signature(cls).parameters.values()
-    bare = inspect.Signature([one.replace(annotation=one.empty) for one in parameters])
-    return textwrap.fill(f"T.{cls.name}{bare}", 96, subsequent_indent="    ")
+    return textwrap.fill(f"T.{cls.name}{inspect.signature(cls)}", 96, subsequent_indent="    ")
+
+
+def description(cls: type) -> str:
+    """Return an op's docstring as Markdown, with its arguments as a list."""
+    text, *rest = re.split(r"^(Args|Returns|Example):\n", inspect.getdoc(cls), flags=re.MULTILINE)
+    parts = [text.strip()]
+    for title, body in zip(rest[::2], map(textwrap.dedent, rest[1::2]), strict=True):
+        if title == "Args":
+            listed = re.sub(r"^(\**\w+):", r"- `\1`:", body.strip(), flags=re.MULTILINE)
+            parts.append(listed.replace("\n    ", "\n  "))
+        elif title == "Example":
+            parts.append(f"```{'pycon' if '>>>' in body else 'py'}\n{body.strip()}\n```")
+        else:
+            parts.append(f"{title}: {body.strip()}")
+    return "\n\n".join(parts)
 
 
 def example(cls: type) -> T.Operation | None:
@@ -225,7 +247,7 @@ def page() -> str:
         index.append(f"| {heading} | {links} |")
         sections.append(f"## Family: {heading}")
         for cls in classes:
-            sections += [f"### {cls.name}", f"```text\n{signature(cls)}\n```", inspect.getdoc(cls)]
+            sections += [f"### {cls.name}", f"```text\n{signature(cls)}\n```", description(cls)]
             if (path := PICTURES / f"{cls.name}.webp").exists():
                 link = path.relative_to(DOCS).as_posix()
                 sections.append(f"![{cls.name}]({link})<br>`{call_text(example(cls), cls.name)}`")

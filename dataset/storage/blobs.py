@@ -92,7 +92,7 @@ def read_block(path: str, start: int, size: int | None) -> bytes | None:
         found = _read(os.open(path, os.O_RDONLY), start, size)
     except OSError:
         return None
-    _mark_as_used(path, time.monotonic() // _USE_SECONDS)
+    _mark_once(path, time.monotonic() // _USE_SECONDS)
     return found
 
 
@@ -110,11 +110,18 @@ def _read(descriptor: int, start: int, size: int | None) -> bytes | None:
         os.close(descriptor)
 
 
-@lru_cache(4096)
-def _mark_as_used(path: str, period: float) -> None:
-    """Do so once in each period. The blocks longest unused make room."""
-    with suppress(OSError):
+def mark_as_used(path: str) -> bool:
+    """Have a block be the last to make room, and say whether it is still there."""
+    try:
         os.utime(path)
+    except OSError as error:  # a folder that cannot be written can still be read
+        return not isinstance(error, FileNotFoundError)
+    return True
+
+
+@lru_cache(4096)
+def _mark_once(path: str, period: float) -> None:
+    mark_as_used(path)
 
 
 def write_block(path: str, content: bytes | Callable[[BinaryIO], object]) -> bool:

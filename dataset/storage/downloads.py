@@ -4,10 +4,12 @@ import os
 import time
 import zlib
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from operator import itemgetter
 
-from pixelmill.dataset.storage.blobs import read_block, write_block
+from pixelmill.dataset.storage.blobs import mark_as_used, read_block, write_block
 from pixelmill.dataset.storage.buckets import Buckets
 from pixelmill.dataset.storage.folder import BLOCKS, building, entry_path
 from pixelmill.dataset.storage.hub import Hub
@@ -86,15 +88,11 @@ def fetch_run(span: Span, *, wanted: bool = True) -> bytes:
     with building(path := f"{folder}/{start}-{end}"):
         if os.path.exists(path):
             _note(folder, start, end)
-        runs = _cover(_look(folder), start, end)
-        if runs and not wanted and all(os.path.exists(f"{folder}/{a}-{b}") for a, b in runs):
-            return b""
-        if runs:
+        if runs := _reserve(folder, start, end):
+            if not wanted:
+                return b""
             if (found := _from_runs(folder, runs, start, end)) is not None:
                 return found
-            # Some have made room for others.
-            _looked.pop(folder, None)
-            _look(folder)
         content = _download(span)
         if is_kept := write_block(path, content):
             _note(folder, start, end)
@@ -107,10 +105,26 @@ def is_in_run(span: Span) -> bool:
 
 
 def outside_runs(spans: list[Span]) -> list[Span]:
-    """Return those of the spans that the cache folder's runs do not hold."""
-    files = {span.location: span for span in spans if span.stamp}
-    runs = {location: _look(_folder(span)) for location, span in files.items()}
-    return [one for one in spans if not (one.stamp and _cover(runs[one.location], *_bounds(one)))]
+    """Return those of the spans that the cache folder's runs do not hold. The others will stay."""
+    mark = cache(mark_as_used)  # many spans lie in one run
+    return [one for one in spans if not (one.stamp and _reserve(_folder(one), *_bounds(one), mark))]
+
+
+def _reserve(
+    folder: str, start: int, end: int, mark: Callable[[str], bool] = mark_as_used
+) -> list[tuple[int, int]] | None:
+    """Return runs that hold a range, and make them the last to be removed."""
+    runs = _cover(_look(folder), start, end)
+    if runs and not all(mark(f"{folder}/{first}-{last}") for first, last in runs):
+        _forget(folder)
+        return None
+    return runs
+
+
+def _forget(folder: str) -> None:
+    """Drop a listing that names runs which have since made room for others."""
+    _known.pop(folder, None)
+    _looked.pop(folder, None)
 
 
 def _download(span: Span) -> bytes:
@@ -189,6 +203,8 @@ def _from_runs(folder: str, known: list[tuple[int, int]], start: int, end: int) 
     for first, last in runs:
         path, size = f"{folder}/{first}-{last}", min(last, end) - start
         part = read_block(path, start - first, size)
+        if part is None:
+            _forget(folder)
         if part is None or len(part) != size:
             return None
         parts.append(part)

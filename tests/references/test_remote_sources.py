@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import pickle
 import random
 import shutil
@@ -89,6 +90,36 @@ def test_reading_ahead_holds_little_until_a_reader_has_to_wait(tmp_path, monkeyp
         assert fetched(38) >= 38
         assert len({one.headers["range"] for one in server.seen}) == len(server.seen)
         ahead.stop()
+
+
+def test_runs_that_left_the_cache_folder_are_fetched_as_runs_again(tmp_path):
+    (tmp_path / "file").write_bytes(content := random.Random(0).randbytes(40_000))
+    with web_server(tmp_path) as server:
+        stamp = storage.status(url := f"{server.url}/file").stamp
+        spans = [storage.Span(url, row * 1000, 1000, stamp) for row in range(40)]
+        for _ in range(2):
+            storage.clear()  # as when another rank makes room
+            server.seen.clear()
+            ahead = storage.ReadAhead(lambda row: [spans[row]])
+            ahead.ask(range(40), runs=True)
+            ahead.reach(range(40))
+            assert b"".join(storage.read(*span) for span in spans) == content
+            ahead.stop()
+            assert [one.headers["range"] for one in server.seen] == ["bytes=0-39999"]
+
+
+def test_runs_that_will_be_read_are_the_last_to_make_room(tmp_path, cache_folder):
+    (tmp_path / "file").write_bytes(bytes(4000))
+    with web_server(tmp_path) as server:
+        stamp = storage.status(url := f"{server.url}/file").stamp
+        storage.read_run(url, 0, 4000, stamp)
+        (run,) = cache_folder.glob("blocks/*/*/0-4000")
+        os.utime(run, (0, 0))
+        ahead = storage.ReadAhead(lambda row: [storage.Span(url, row * 1000, 1000, stamp)])
+        ahead.ask(range(4), runs=True)
+        ahead.reach(range(4))
+        ahead.stop()
+    assert run.stat().st_mtime > 0
 
 
 def chain_of(source, window=None):

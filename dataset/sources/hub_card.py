@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from pixelmill.dataset import storage
-from pixelmill.dataset.sources.hub_layout import Repository
+from pixelmill.dataset.sources.hub_layout import CARDS, Repository
 from pixelmill.transforms.core.errors import DataError, ParameterError
 
 _HEAD = re.compile(r"\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
@@ -20,7 +20,7 @@ class Card:
         self, repository: Repository, names: set[str], config: str | None, *, converted: bool
     ) -> None:
         facts: dict[str, Any] = {"configs": _converted(repository)} if converted else {}
-        for name in ("README.md", ".huggingface.yaml"):
+        for name in CARDS:
             if name in names:
                 facts |= _read(repository.location(name))
         configs = _by_config(facts.get("configs")) or {"default": {}}

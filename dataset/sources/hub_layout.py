@@ -8,12 +8,14 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from pixelmill.dataset import storage
-from pixelmill.dataset.sources.listing import Lister
+from pixelmill.dataset.sources.listing import Lister, is_junk
+from pixelmill.dataset.sources.paths import entries_in
 from pixelmill.dataset.sources.tar import TAR_ENDINGS
 from pixelmill.dataset.sources.tar_members import IMAGE_ENDINGS
 from pixelmill.transforms.core.errors import ParameterError, brief, suggest
 
 TEXT_TABLES = (".csv", ".tsv", ".jsonl")
+CARDS = ("README.md", ".huggingface.yaml")
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _ENDINGS = (".parquet", ".arrow", ".zip", *TAR_ENDINGS, *TEXT_TABLES, *IMAGE_ENDINGS)
 
@@ -27,6 +29,8 @@ _IN_FOLDERS = ("**/%/**", "**/%|*/**", "**/*|%/**", "**/*|%|*/**")
 _IN_NAMES = ("**/%|*", "**/*|%|*")
 _APART = "[-._ 0-9]"
 _SHARDED = re.compile(r"data/([^/]+)-\d{5}-of-\d{5}[^/]*")
+# What `map` and `filter` of `datasets` leave beside the data that they have read.
+_CACHED = re.compile(r"/cache-[^/]*\.arrow$")
 _WILDCARD = re.compile(r"\*\*/|\*\*|\*|\?|\[[^]]+\]")
 _MEANINGS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
@@ -48,7 +52,7 @@ class Repository:
             place, start = self.location(folder), len(self.location(""))
             there = storage.is_folder(place)
             found = Lister("HuggingFace", _ENDINGS).walk(place) if there else ()
-            self._listed[folder] = [path[start:] for path in found]
+            self._listed[folder] = [path[start:] for path in found if not _CACHED.search(path)]
         return self._listed[folder]
 
     def metadata_above(self, images: list[str]) -> list[str]:
@@ -108,6 +112,22 @@ class Repository:
             f"HuggingFace: {self.title!r} has no {what} {name!r}, only {_listed(among)}."
             f"{hint or suggest(name, among)}"
         )
+
+
+def is_saved(names: Collection[str]) -> bool:
+    """Say whether the names in a folder are those that `save_to_disk` writes."""
+    return "dataset_dict.json" in names or {"state.json", "dataset_info.json"} <= {*names}
+
+
+def unwrapped(folder: str) -> str:
+    """Return the top of the data set in a folder. In a zip, that is often one folder down."""
+    entries = [entry for entry in entries_in(folder) if entry[0] in CARDS or not is_junk(entry[0])]
+    if len(entries) != 1 or not entries[0][1]:
+        return folder
+    inner = os.path.join(folder, entries[0][0])
+    names = {name for name, _ in entries_in(inner)}
+    has_card = not names.isdisjoint(CARDS) and not is_split(entries[0][0])
+    return inner if has_card or is_saved(names) else folder
 
 
 def inside(folder: str, path: str) -> str | None:

@@ -17,12 +17,7 @@ from pixelmill.transforms.core.errors import DataError, brief
 
 def open_saved(repository: Repository, split: str, *, several: bool) -> Columnar:
     """Return a saved `Dataset` or, if there are `several`, a split of a saved `DatasetDict`."""
-    folder = ""
-    if several:
-        splits = _names(
-            repository, "dataset_dict.json", _read(repository, "dataset_dict.json").get("splits")
-        )
-        folder = repository.choose("split", split, splits)
+    folder = repository.choose("split", split, saved_splits(repository)) if several else ""
     state_name = os.path.join(folder, "state.json")
     state = _read(repository, state_name)
     if not several and split not in ("train", os.path.basename(repository.root.rstrip("/"))):
@@ -44,6 +39,12 @@ def open_saved(repository: Repository, split: str, *, several: bool) -> Columnar
     if state.get("_indices_data_files"):
         index.order = _order(files("_indices_data_files"), len(index))
     return index
+
+
+def saved_splits(repository: Repository) -> list[str]:
+    """Return the splits of a saved `DatasetDict`."""
+    listed = _read(repository, "dataset_dict.json").get("splits")
+    return _names(repository, "dataset_dict.json", listed)
 
 
 def _read(repository: Repository, name: str) -> dict[str, Any]:

@@ -14,6 +14,8 @@ from pixelmill.dataset.sources.hub_layout import (
     Repository,
     is_image_name,
     is_metadata_name,
+    is_saved,
+    unwrapped,
 )
 from pixelmill.dataset.sources.index import Index
 from pixelmill.dataset.sources.parquet import ColumnSource
@@ -64,9 +66,9 @@ class HuggingFace(ColumnSource):
     revision: str | None = None
 
     def _scan(self) -> Index:
-        repository = Repository(self._root(), storage.shown(str(self.name_or_folder)))
-        top, split = _top(repository), str(self.split)
-        if "dataset_dict.json" in top or {"state.json", "dataset_info.json"} <= top:
+        repository, top = _open(self._root(), storage.shown(str(self.name_or_folder)))
+        split = str(self.split)
+        if is_saved(top):
             repository.choose("config", self.config or "default", ["default"])
             require("pyarrow", "parquet", self.name)
             from pixelmill.dataset.sources.hub_saved import open_saved
@@ -113,17 +115,32 @@ class HuggingFace(ColumnSource):
             self._refuse(
                 "revision", "None with a folder or a URL, as only a name on the Hub has one"
             )
-        return storage.real(location) if storage.is_hub(location) else location
+        return location
 
 
-def _top(repository: Repository) -> set[str]:
-    """Return the names at the top of a repository."""
+def splits_in(folder: str) -> list[str]:
+    """Return the splits that `HuggingFace` can read from a folder, in the data set's own order."""
+    repository, top = _open(folder, storage.shown(folder))
+    if "dataset_dict.json" in top:
+        require("pyarrow", "parquet", "HuggingFace")
+        from pixelmill.dataset.sources.hub_saved import saved_splits
+
+        return saved_splits(repository)
+    if is_saved(top):
+        return ["train"]
+    return list(repository.splits(Card(repository, top, None, converted=False).config))
+
+
+def _open(location: str, title: str) -> tuple[Repository, set[str]]:
+    """Return a repository, and the names at its top."""
+    root = storage.real(location) if storage.is_hub(location) else location
     try:
-        return {name for name, _ in storage.entries(repository.root)}
+        root = unwrapped(root)
+        return Repository(root, title), {name for name, _ in storage.entries(root)}
     except (OSError, ValueError) as error:
         raise_if_machine_fault(error)
         cause = getattr(error, "strerror", None) or error
-        raise ParameterError(f"HuggingFace: cannot open {repository.title!r}: {cause}") from error
+        raise ParameterError(f"HuggingFace: cannot open {title!r}: {cause}") from error
 
 
 def _unzipped(repository: Repository, names: list[str]) -> list[str]:

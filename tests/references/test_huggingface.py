@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -346,3 +347,23 @@ def test_zip_archives_in_a_repository(tmp_path):
     )
     assert_as_loaded(root)
     assert samples_of(ds.HuggingFace(root / "data.zip")) == samples_of(ds.HuggingFace(root))
+
+
+def test_a_zip_may_hold_the_top_folder(tmp_path):
+    datasets().DatasetDict(fit=photo_set(4), held=photo_set(2)).save_to_disk(tmp_path / "saved")
+    write_files(tmp_path, {"copy/README.md": "---\nconfigs:\n- data_files: a.parquet\n---\n"})
+    write_new(photo_set(3), tmp_path / "copy/a.parquet")
+    write_new(photo_set(2), tmp_path / "copy/b.parquet")
+    for name, split, count in (("saved", "fit", 4), ("copy", "train", 3)):
+        archive = shutil.make_archive(tmp_path / name, "zip", tmp_path, name)
+        with zipfile.ZipFile(archive, "a") as file:
+            file.writestr(f"__MACOSX/._{name}", b"")
+        assert samples_of(ds.HuggingFace(archive, split)) == rows_of(photo_set(count))
+
+
+def test_what_map_has_cached_is_no_data(tmp_path):
+    for split in ("train", "test"):
+        photo_set(3).save_to_disk(tmp_path / split)
+    datasets().load_from_disk(tmp_path / "train").map(lambda row: {"label": 0})
+    assert list(tmp_path.glob("train/cache-*.arrow"))
+    assert samples_of(ds.HuggingFace(tmp_path)) == rows_of(photo_set(3))

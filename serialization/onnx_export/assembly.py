@@ -9,7 +9,7 @@ from pixelmill.serialization.onnx_export import feeding, models
 from pixelmill.serialization.onnx_export.planning import PIXELS, Column, Plan
 from pixelmill.transforms.backends.onnx.operators import OPSET
 from pixelmill.transforms.backends.onnx.writer import Port, write_graph
-from pixelmill.transforms.core.errors import FormatError
+from pixelmill.transforms.core.errors import FormatError, warn
 from pixelmill.transforms.core.symbols import Symbol
 
 METADATA_KEY = "pixelmill.pipeline"
@@ -22,11 +22,24 @@ def assemble(plan: Plan, description: str, model: Any) -> bytes:
     kept = {entry.key: entry.value for entry in whole.metadata_props}
     helper.set_model_props(whole, kept | {METADATA_KEY: description})
     content: bytes = whole.SerializeToString()
+    if fault := _fault(content):
+        # onnxruntime takes more than the standard allows, and its own tools write such models.
+        if model is None or not (own := _fault(models.read(model).SerializeToString())):
+            raise FormatError(f"the file would not be valid ONNX: {fault}")
+        warn(
+            "to_onnx: the model is not valid ONNX by itself, so the file runs only in a runtime "
+            f"that takes the model as it is. ONNX's checker says: {own}"
+        )
+    return content
+
+
+def _fault(content: bytes) -> str:
+    """Return what ONNX's checker finds wrong with a file, or "" if nothing."""
     try:
         onnx.checker.check_model(content)
     except onnx.checker.ValidationError as error:
-        raise FormatError(f"the file would not be valid ONNX: {error}") from None
-    return content
+        return " ".join(str(error).split())
+    return ""
 
 
 def _alone(plan: Plan) -> onnx.ModelProto:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import onnx
@@ -31,6 +32,8 @@ def read(source: Any) -> onnx.ModelProto:
         )
     if any(map(external_data_helper.uses_external_data, model.graph.initializer)):
         raise FormatError("the model's weights are in other files. Pass its path as model.")
+    for graph in _graphs(model.graph):
+        _sort(graph)
     if not any(opset.domain in _STANDARD for opset in model.opset_import):
         model.opset_import.append(helper.make_opsetid("", OPSET))
     version = max(opset.version for opset in model.opset_import if opset.domain in _STANDARD)
@@ -65,6 +68,32 @@ def _require_room(model: onnx.ModelProto, name: str) -> None:
             f"{name} has more than 2 GB of weights, which no single ONNX file can hold. Export "
             "the pipeline without model, and run the two files one after the other."
         )
+
+
+def _sort(graph: onnx.GraphProto) -> None:
+    """Put each node after those that it reads. onnxruntime's own tools leave them in any order."""
+    nodes = list(graph.node)
+    makers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
+    needs = [sorted(makers[name] for name in _read_by(node) & makers.keys()) for node in nodes]
+    if all(need < number for number, own in enumerate(needs) for need in own):
+        return
+    try:
+        order = list(TopologicalSorter(dict(enumerate(needs))).static_order())
+    except CycleError as error:
+        name = nodes[error.args[1][0]].output[0]
+        raise FormatError(f"the model is not valid ONNX: {name!r} is made from itself") from None
+    del graph.node[:]
+    graph.node.extend(nodes[number] for number in order)
+
+
+def _read_by(node: onnx.NodeProto) -> set[str]:
+    """Return a node's inputs, and what the graphs within it take from outside."""
+    names = set(node.input)
+    for graph in _bodies(node):
+        own = {value.name for value in (*graph.input, *graph.initializer)}
+        own.update(name for inner in graph.node for name in inner.output)
+        names |= {name for inner in graph.node for name in _read_by(inner)} - own
+    return names
 
 
 def _upgraded(model: onnx.ModelProto, version: int) -> onnx.ModelProto:
@@ -113,9 +142,13 @@ def free_names(model: onnx.ModelProto, wanted: Iterable[str]) -> dict[str, str]:
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     yield graph
     for node in graph.node:
-        for attribute in node.attribute:
-            for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                yield from _graphs(inner)
+        for inner in _bodies(node):
+            yield from _graphs(inner)
+
+
+def _bodies(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    for attribute in node.attribute:
+        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
 
 
 def _values(graph: onnx.GraphProto) -> list[Any]:

@@ -58,7 +58,7 @@ def plan(pipeline: Operation, channels: int | None) -> Plan:
     decode = flat[0] if flat and isinstance(flat[0], Decode) else None
     if decode and decode.draft:
         warn("Decode(draft=True) is not exported: the graph gives the pixels of draft=False")
-    channels = channels or (1 if decode and decode.mode == "gray" else _usual_channels(pipeline))
+    channels = _decoded_channels(decode, channels) or _usual_channels(pipeline)
     pipeline.infer_schema(_schema(channels))
     image = op.given(BYTE)
     height, width = op.side(image, 0), op.side(image, 1)
@@ -96,6 +96,19 @@ def _refusal(name: str, reason: str) -> FormatError:
 
 def _schema(channels: int) -> Schema:
     return Schema({"image": Spec((None, None, channels), BYTE, "HWC")})
+
+
+def _decoded_channels(decode: Decode | None, wanted: int | None) -> int | None:
+    """Return the channels that a leading `Decode` gives, or else those that are wanted."""
+    if decode is None or decode.mode == "unchanged":
+        return wanted
+    own, step = (1, "Grayscale") if decode.mode == "gray" else (3, "RGB")
+    if wanted not in (None, own):
+        raise FormatError(
+            f"to_onnx: channels={wanted} does not fit the pipeline, whose Decode({decode.mode!r}) "
+            f"gives {own}. Leave channels out, or start with T.{step}() in place of Decode."
+        )
+    return own
 
 
 def _usual_channels(pipeline: Pipeline) -> int:

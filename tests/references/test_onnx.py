@@ -1,6 +1,7 @@
 """In onnxruntime, an exported pipeline gives our own values, bit for bit."""
 
 import importlib
+import io
 import json
 import pkgutil
 import random
@@ -316,3 +317,26 @@ def test_other_presets_are_exact_or_refused(family, tmp_path):
         pipeline = serialization.from_pretrained(save(tmp_path, family, settings))
         with suppress(serialization.FormatError):
             assert agree([pipeline], noises([(120, 161), (70, 30)]), tmp_path)
+
+
+@pytest.mark.parametrize(("mode", "channels", "cure"), [("rgb", 4, "RGB"), ("gray", 3, "Gray")])
+def test_channels_that_a_leading_decode_does_not_give(mode, channels, cure, tmp_path):
+    with pytest.raises(serialization.FormatError, match=rf"channels={channels} .* T\.{cure}"):
+        exported(T.Pipeline([T.Decode(mode), T.Resize(8)]), tmp_path, channels=channels)
+
+
+def test_a_server_gets_grey_by_the_manuals_formula():
+    file = io.BytesIO()
+    Image.fromarray(noise(30, 40, 3)).save(file, "JPEG")
+    rgb = np.asarray(Image.open(file), np.int64)
+    expected = (rgb @ [19595, 38470, 7471] + 32768) >> 16
+    assert np.array_equal(T.Decode("gray")(file.getvalue())[..., 0], expected)
+
+
+def test_bytes_are_padded_as_bytes_after_a_value_op(tmp_path):
+    ops = [T.Invert(), T.Pad(3, (1, 2, 3)), T.Resize((9, 8))]
+    assert agree(ops, noises([(30, 40)]), tmp_path)
+    graph = onnx.shape_inference.infer_shapes(onnx.load(exported(T.Pipeline(ops), tmp_path))).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+    borders = [types[node.output[0]] for node in graph.node if node.op_type == "Expand"]
+    assert {*borders} == {onnx.TensorProto.UINT8}

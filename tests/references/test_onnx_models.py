@@ -173,3 +173,38 @@ def test_timms_resnet18_gives_the_logits_of_our_own_arrays(tmp_path):
     alone, joined = session(source, input="x"), session(exported(serve, tmp_path, source))
     for path in photos()[:: max(10 // SCALE, 1)]:
         assert_same_bits(joined(serve.ops[0](path)), alone(serve(path)[None]), path.name)
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_nodes_out_of_order_are_sorted(opset, tmp_path):
+    model = model_of(
+        """(float[N, 3, 8, 8] x) => (float[N, 3, 8, 8] y) <bool yes = {1}> {
+            y = If(yes) <
+                then_branch = a () => (float[N, 3, 8, 8] b) { b = Add(e, e) \n e = Neg(z) },
+                else_branch = c () => (float[N, 3, 8, 8] d) { d = Identity(x) }>
+            z = Abs(x)
+        }""",
+        opset,
+    )
+    assert_same_bits(session(exported(SERVE, tmp_path, model))(IMAGE), {"y": -2 * BATCH})
+
+
+def test_a_model_that_goes_in_a_circle(tmp_path):
+    model = model_of("(float[N, 3, 8, 8] x) => (float[N, 3, 8, 8] y) { y = Add(x, y) }")
+    with pytest.raises(serialization.FormatError, match=r"the model is not valid .*'y'"):
+        exported(SERVE, tmp_path, model)
+
+
+@pytest.mark.parametrize("fault", ["LayerNormalization", "shape"])
+def test_a_model_that_only_the_checker_refuses(fault, tmp_path):
+    model = model_of(
+        """(float[N, 3, 8, 8] x) => (float[N, 3, 8, 8] y)
+        <float[8] w = {1, 2, 3, 4, 5, 6, 7, 8}> { y = LayerNormalization(x, w) }""",
+        17 if fault == "shape" else 14,
+    )
+    if fault == "shape":
+        model.graph.output[0].type.tensor_type.ClearField("shape")
+    with pytest.warns(UserWarning, match=f"the model is not valid ONNX by itself.*{fault}"):
+        serialization.to_onnx(SERVE, tmp_path / "serve.onnx", model)
+    expected = session(model.SerializeToString(), input="x")(BATCH)
+    assert_same_bits(session(tmp_path / "serve.onnx")(IMAGE), expected)

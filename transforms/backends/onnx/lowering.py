@@ -48,7 +48,7 @@ class Coded(NamedTuple):
     """HWC pixels, as `codes` for the entries of a (channels, entries) `table`, or as plain bytes.
 
     The table is worked out here, so the graph does no arithmetic on floats, which runtimes round
-    each in their own way. A value that padding brings in is one more entry.
+    each in their own way. A float that padding brings in is one more entry.
     """
 
     codes: Symbol
@@ -74,8 +74,9 @@ class Coded(NamedTuple):
 
     def with_entry(self, values: Array) -> tuple["Coded", Array]:
         """Return the same pixels, and the codes that stand for a value of each channel."""
-        if self.table is None:
-            return self, values
+        # A further code takes wider numbers, and so four times the memory of bytes.
+        if self.table is None or self.table.dtype == BYTE:
+            return Coded(self.values()), values
         table = np.column_stack([self.table, values])
         code = np.full(len(values), table.shape[1] - 1, np.int32)
         return Coded(self.codes.astype(np.int32), table), code

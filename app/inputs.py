@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -10,19 +11,13 @@ from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.chains import stages
 from pixelmill.dataset import storage
-from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, is_image
+from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS
 from pixelmill.dataset.sources.paths import absolute, can_list
 from pixelmill.dataset.sources.tar import TAR_ENDINGS
 from pixelmill.dataset.sources.text import read_bytes
 from pixelmill.dataset.stages.batch import Batching
 from pixelmill.dataset.stages.map import Map
-from pixelmill.hub_layouts import (
-    PARQUET_ENDINGS,
-    hugging_face_at,
-    is_hub_repository,
-    is_saved_to_disk,
-    shards_below,
-)
+from pixelmill.hub_layouts import PARQUET_ENDINGS, Contents, hugging_face_at, is_hugging_face
 from pixelmill.layouts import (
     coco_at,
     has_labelme_files,
@@ -33,8 +28,8 @@ from pixelmill.layouts import (
     yolo_at,
 )
 from pixelmill.transforms.core.config import parameters_of
-from pixelmill.transforms.core.errors import warn
-from pixelmill.walking import files_below, files_in, folders_in
+from pixelmill.transforms.core.errors import brief, warn
+from pixelmill.walking import files_in, folders_in
 
 PathLike = str | os.PathLike[str]
 
@@ -84,7 +79,7 @@ def _data_at(data: PathLike, annotated: bool = False) -> ds.Dataset:
     if not can_list(path) and not ending:
         return ds.ImageFolder(path)  # which says that a web server has no folders to list
     if not storage.exists(path):
-        raise FileNotFoundError(errno.ENOENT, "no such folder or file", _typed(data))
+        return _matching(data)
     if ending in IMAGE_EXTENSIONS:
         image = Path(path) if storage.is_local(path) else read_bytes(path)
         return ds.Arrays(image=[image], path=[storage.shown(path)])
@@ -123,6 +118,21 @@ def _data_at(data: PathLike, annotated: bool = False) -> ds.Dataset:
     return loaded
 
 
+def _matching(pattern: PathLike) -> ds.Dataset:
+    """Return the shards that a pattern matches, where it does not end as they do."""
+    text = os.fspath(pattern)
+    found = [name for name in storage.find(text) if name != storage.locate(text)]
+    if not found:
+        raise FileNotFoundError(errno.ENOENT, "no such folder or file", _typed(pattern))
+    for source, endings in ((ds.Tar, TAR_ENDINGS), (ds.Parquet, PARQUET_ENDINGS)):
+        if all(name.lower().endswith(endings) for name in found):
+            return source(text)
+    raise T.ParameterError(
+        f"{_typed(pattern)} matches {brief([os.path.basename(name) for name in found])}. As DATA, "
+        "a pattern must match only tar shards or only Parquet files. For images, give their folder."
+    )
+
+
 def _data_in(folder: str, annotated: bool) -> ds.Dataset:
     files = {os.path.basename(file): file for file in files_in(folder)}
     if (voc := voc_at(folder)) is not None:
@@ -136,28 +146,22 @@ def _data_in(folder: str, annotated: bool) -> ds.Dataset:
         storage.exists(os.path.join(one, "labels")) for one in (folder, *folders_in(folder))
     ):
         return yolo_at(config)
-    if is_hub_repository(folder) or is_saved_to_disk(files):
+    if is_hugging_face(folder):
         return hugging_face_at(folder)
     is_labelme = has_labelme_files(folder)
     if is_labelme and annotated:
         return ds.Labelme(folder)
-    shards = [file for file in files.values() if file.endswith(TAR_ENDINGS)]
-    if not any(map(is_image, files_below(folder))):
-        if shards:
-            return ds.Tar(shards)
-        if (columnar := shards_below(folder, "README.md" in files)) is not None:
-            return columnar
-        if is_labelme:  # whose files hold the images
-            return ds.Labelme(folder)
+    contents = Contents(folder)
+    if (sharded := contents.sharded()) is not None:
+        return sharded
+    if is_labelme and not contents.images:  # its files hold them
+        return ds.Labelme(folder)
     if is_labelme:
         warn(
             f"{folder} has images and Labelme's files. Only the images are read; for their shapes, "
             "add --annotations polygons, or in Python pass ds.Labelme(folder)"
         )
-    if any(shard.endswith(".tar") for shard in shards):  # a .tar.gz is mostly their download
-        warn(
-            f"{folder} has images and tar files. The images are read; for the shards, add /'*.tar'"
-        )
+    contents.warn_of_unread()
     return ds.ImageFolder(folder)
 
 
@@ -166,8 +170,25 @@ def root_of(source: ds.Dataset) -> str:
     given = {name: value for name, value in vars(source).items() if isinstance(value, str)}
     root = given.get("root") or given.get("images") or given.get("name_or_folder")
     listing = given.get("file") or given.get("config") or given.get("files", "")
-    home = absolute(storage.locate(root or listing))
+    home = storage.locate(root or listing)
+    if isinstance(source, ds.Parquet) and (wildcard := re.search(r"[*?[{]", home)):
+        return storage.shown(absolute(os.path.dirname(home[: wildcard.start()])))
+    home = absolute(home)
+    if isinstance(source, ds.Labelme):
+        return _above_images(source, storage.shown(home))
     return storage.shown(home if root or storage.is_folder(home) else os.path.dirname(home))
+
+
+def _above_images(source: ds.Labelme, home: str) -> str:
+    """Return the folder that holds both Labelme's files and their images, as in ../images."""
+    home = os.path.dirname(home) if home.lower().endswith(".json") else home
+    paths = (absolute(source.columns_at_hand(row)["path"]) for row in range(len(source)))
+    folders = set(map(os.path.dirname, paths))
+    # A lost image may be listed under another machine's path.
+    for folder in (one for one in folders if storage.is_url(one) or storage.is_folder(one)):
+        while not PurePath(folder).is_relative_to(home) and home != os.path.dirname(home):
+            home = os.path.dirname(home)
+    return home
 
 
 def _typed(path: PathLike) -> str:

@@ -122,12 +122,12 @@ def stats(
 
 
 def _by_class(numbers: dict[str, int], counts: Counter[Any]) -> dict[str, int]:
-    """Return counts by name. A number that has none, such as a mask's 255, stands for itself."""
+    """Return counts by name. Text, and a number without a name, stand for themselves."""
     named = sorted(numbers.items(), key=lambda pair: pair[1])
     found = {name: counts[number] for name, number in named}
-    if all(type(label) is int for label in counts):
-        for number in sorted(counts.keys() - numbers.values()):
-            found[f"{number} (unnamed)" if str(number) in found else str(number)] = counts[number]
+    if {*map(type, counts)} in ({int}, {str}):
+        for label in sorted(counts.keys() - numbers.values()):
+            found[f"{label} (unnamed)" if str(label) in found else str(label)] = counts[label]
     return found
 
 

@@ -48,7 +48,7 @@ def encoded(data: ds.Dataset, ending: Format) -> ds.Dataset:
 
     def encode(name: str, value: Any) -> Any:
         if isinstance(value, bytes):  # a file that no op has decoded, such as a shard's seg.png
-            return Pictures(value, own) if (own := _ending_of(name, value)) else value
+            return Pictures(value, own) if (own := ending_of(name, value)) else value
         if roles.get(name) == "image":
             layout = specs[name].layout if name in specs else None
             return Pictures(_file(np.asarray(value), ending, layout), ending)
@@ -71,13 +71,15 @@ def _has_pictures(column: Any) -> bool:
     return any(isinstance(value, Pictures) for value in column)
 
 
-def _ending_of(column: str, content: bytes) -> str:
+def ending_of(column: str, content: bytes) -> str:
     """Return the ending for the bytes of an image file, or "" for other bytes."""
     if is_image(f".{column}"):
         return column.rpartition(".")[2].lower()
     if content.startswith(b"BM") and content[6:10] == bytes(4):  # too weak a sign for `format_of`
         return "bmp"
-    return _ENDINGS.get(format_of(content) or "", "")
+    ending = _ENDINGS.get(format_of(content) or "", "")
+    # One in 65,536 hashes starts with a JPEG's first two bytes.
+    return "" if ending == "jpg" and content[2:3] != b"\xff" else ending
 
 
 def _mask_file(mask: Any) -> bytes:

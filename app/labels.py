@@ -7,6 +7,7 @@ import numpy as np
 
 from pixelmill import dataset as ds
 from pixelmill.chains import class_numbers, on_cpu
+from pixelmill.transforms.codecs.files import ENCODED_TYPES
 
 
 def class_names(data: ds.Dataset) -> dict[Any, str]:
@@ -19,7 +20,9 @@ def labels_of(sample: Mapping[str, Any], classes: int) -> list[Any]:
     if (weights := class_weights(sample, classes)) is not None:
         return list(weights)
     label = sample.get("label", sample.get("labels"))
-    return [] if label is None else list(np.ravel(on_cpu(label)).tolist())
+    if label is None or isinstance(label, ENCODED_TYPES):  # as a rule, the file of a mask
+        return []
+    return list(np.ravel(on_cpu(label)).tolist())
 
 
 def class_weights(sample: Mapping[str, Any], classes: int) -> dict[int, float] | None:

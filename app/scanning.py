@@ -16,8 +16,9 @@ from pixelmill.dataset.sources.listing import folded, is_image
 from pixelmill.dataset.sources.mask_files import stray_numbers
 from pixelmill.dataset.sources.paths import top_of
 from pixelmill.dataset.sources.source import Finding
+from pixelmill.image_files import ending_of
 from pixelmill.inputs import PathLike, open_data, root_of
-from pixelmill.transforms.codecs.file import AbsentFile
+from pixelmill.transforms.codecs.file import AbsentFile, File
 from pixelmill.transforms.codecs.files import ENCODED_TYPES
 from pixelmill.transforms.core.errors import warn
 from pixelmill.transforms.core.schema import Schema
@@ -26,6 +27,7 @@ from pixelmill.walking import files_in
 
 Mode = Literal["rgb", "gray", "unchanged"]
 _EXAMPLES = 5
+_AS_STORED = T.Decode("unchanged")
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ def read_all(
         for name in pixels.sample_schema.roles.subjects(sample):
             if isinstance(sample[name], ENCODED_TYPES):
                 sample[name] = decode(sample[name])
+        for name, value in sample.items():
+            _check_pictures(name, value)
         mask = sample.get("mask")
         if isinstance(mask, np.ndarray) and (doubt := stray_numbers(mask, labels)):
             doubts.append(f"that of {sample.get('path', 'a sample')!r} {doubt}")
@@ -98,6 +102,17 @@ def read_all(
     if doubts:
         warn(f"scan: {len(doubts):,} masks have stray numbers. For one, {min(doubts)}")
     _report_flaws(data)
+
+
+def _check_pictures(column: str, value: Any) -> None:
+    """Decode the image files in a column that `Decode` leaves alone, such as `annotation`."""
+    for one in value if isinstance(value, list) else [value]:
+        content = one.read() if isinstance(one, File) else one
+        if isinstance(content, bytes) and ending_of(column, content):
+            try:
+                _AS_STORED(content)
+            except T.DataError as error:
+                raise T.DataError(f"its {column!r}: {error.cause}") from error
 
 
 def _report_flaws(data: ds.Dataset) -> None:

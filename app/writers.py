@@ -4,9 +4,12 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from datetime import date, time, timedelta
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, Self
-from urllib.parse import quote
+from urllib.parse import quote, unquote
+from uuid import UUID
 
 import numpy as np
 
@@ -22,6 +25,7 @@ class Writer:
     """Writes a column as JSON Lines."""
 
     def __init__(self, path: Path) -> None:
+        self._path, self._name = path, unquote(path.stem)
         self._file = path.open("xb")
 
     def __enter__(self) -> Self:
@@ -35,7 +39,23 @@ class Writer:
         self._file.writelines(f"{self._line(value)}\n".encode() for value in column)
 
     def _line(self, value: Any) -> str:
-        return json.dumps(value, default=_plain)
+        return json.dumps(value, default=self._plain)
+
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, bytes):
+            return value.decode(errors="surrogateescape")
+        if isinstance(value, date | time):
+            return value.isoformat()
+        if isinstance(value, timedelta):
+            return value.total_seconds()
+        if isinstance(value, Decimal | UUID):
+            return str(value)
+        if not hasattr(value, "tolist"):
+            raise T.ParameterError(
+                f"run: cannot write a column of {type(value).__name__}, as {self._name!r} is. "
+                "Convert it with map(), or keep only the others with select()."
+            )
+        return value.tolist()
 
 
 class PathWriter(Writer):
@@ -49,20 +69,30 @@ class PathWriter(Writer):
 
 
 class ArrayWriter(Writer):
-    """Writes a column as one `.npy` file, which holds no rows until it is closed."""
+    """Writes a column as one `.npy` file, which holds no rows until it is closed.
+
+    Single numbers become JSON Lines if a later batch has a null or another dtype.
+    """
 
     def __init__(self, path: Path, first: Any) -> None:
         super().__init__(path)
-        self._name, self._form, self._rows = path.stem, (first.shape[1:], first.dtype), 0
+        self._form, self._rows, self._in_lines = (first.shape[1:], first.dtype), 0, False
         self._write_header()
 
     def __exit__(self, *error: object) -> None:
         with self._file:
-            self._file.seek(0)
-            self._write_header()
+            if not self._in_lines:
+                self._file.seek(0)
+                self._write_header()
 
     def write(self, column: Any, batch: dict[str, Any]) -> None:
-        column = np.ascontiguousarray(on_cpu(column))
+        column, (shape, dtype) = on_cpu(column), self._form
+        if not (shape or self._in_lines) and (isinstance(column, list) or column.dtype != dtype):
+            self._turn_to_lines()
+        if self._in_lines:
+            super().write(column, batch)
+            return
+        column = np.ascontiguousarray(column)
         if (column.shape[1:], column.dtype) != self._form:
             raise T.SpecError(
                 f"run: {self._name} is {self._form[1]} {self._form[0]} at first, and "
@@ -71,6 +101,13 @@ class ArrayWriter(Writer):
             )
         self._file.write(column.data)
         self._rows += len(column)
+
+    def _turn_to_lines(self) -> None:
+        self.__exit__()
+        self._in_lines = True
+        self._file = self._path.with_suffix(".jsonl").open("xb")
+        super().write(np.load(self._path), {})
+        self._path.unlink()
 
     def _write_header(self) -> None:
         # NumPy leaves room in a header for the first axis to grow.
@@ -112,11 +149,3 @@ def writer_for(folder: Path, name: str, first: Any) -> Writer:
 def file_name(column: str) -> str:
     """Return a column's name as that of a file, with no folder or ending in it."""
     return quote(column, safe=" ").replace(".", "%2E") or "_"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, bytes):
-        return value.decode(errors="surrogateescape")
-    if not hasattr(value, "tolist"):
-        raise T.ParameterError(f"run: cannot write a column of {type(value).__name__}")
-    return value.tolist()

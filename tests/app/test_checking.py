@@ -274,3 +274,8 @@ def test_a_shards_other_pictures_are_files():
     pixelmill.run(T.Decode(), "shard.tar", "out", images="png")
     assert Path("out", *listed("seg%2Epng")).read_bytes() == members["a.seg.png"]
     assert (listed("depth"), listed("json")) == (["depth/a.jpg"], ["{}"])
+
+
+def test_stats_counts_labels_that_are_text():
+    data = ds.Arrays(image=[PHOTO] * 3, label=["dog", "cat", "dog"])
+    assert list(pixelmill.stats(data)["classes"].items()) == [("cat", 1), ("dog", 2)]

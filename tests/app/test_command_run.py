@@ -340,3 +340,24 @@ def test_a_terminal_gets_a_progress_bar(monkeypatch, capsys):
     out, err = capsys.readouterr()
     assert "12/12" in err
     assert out == "Wrote 12 samples to out\n"
+
+
+def test_a_column_that_cannot_be_written_is_named():
+    data = ds.ImageFolder("photos").map(lambda sample: sample | {"odd": {1}})
+    with pytest.raises(T.ParameterError, match=r"of set, as 'odd' .*select"):
+        pixelmill.run(CORNER, data, "out")
+
+
+@pytest.mark.parametrize(
+    ("data", "image", "written"),
+    [
+        ("photos/cat/a.json", "04.jpg", "04.png"),
+        ("notes", "../photos/cat/04.jpg", "photos/cat/04.png"),
+    ],
+)
+def test_labelmes_images_are_named_from_the_folder_that_holds_all(data, image, written):
+    Path("notes").mkdir()
+    file = Path(data if data.endswith(".json") else f"{data}/a.json")
+    file.write_text(json.dumps({"shapes": [], "imagePath": image}))
+    assert run(data, "--images") == 0
+    assert written_images() == [Path("out", written)]

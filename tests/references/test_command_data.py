@@ -1,13 +1,17 @@
 """The commands on what Hugging Face's `datasets` writes."""
 
 import json
+import shutil
+from datetime import datetime, timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hf_data import CLASSES, datasets, photo, photo_set, write_new
+from hf_data import CLASSES, datasets, photo, photo_set, write_new, write_table
 from hub_mock import serve_hub
 from source_files import put, shard, zipped
+from support import encode, noise
 
 import pixelmill
 from pixelmill import transforms as T
@@ -29,6 +33,7 @@ def top(tmp_path_factory):
     train.save_to_disk(top / "saved")
     datasets().DatasetDict(train=train, test=test).save_to_disk(top / "both")
     zipped(top / "parts")
+    zipped(top / "saved")
     return top
 
 
@@ -42,7 +47,10 @@ def assert_is_the_training_split(data, output):
 
 @pytest.mark.parametrize(
     "data",
-    ["parts", "parts/*.parquet", "parts.zip", "copy/data/train-00000-of-00001.parquet", "saved"],
+    [
+        *("parts", "parts/*.parquet", "parts.zip", "saved", "saved.zip"),
+        *("copy/data/train-00000-of-00001.parquet", "copy/data/train-*"),
+    ],
 )
 def test_one_split(top, data, tmp_path):
     assert_is_the_training_split(top / data, tmp_path)
@@ -77,3 +85,53 @@ def test_every_command(top, data, tmp_path, monkeypatch):
     assert sorted(file.name for file in Path("out").rglob("*.png")) == [
         f"{number:03}.png" for number in range(6)
     ]
+
+
+def test_the_figures_of_a_readme_are_not_the_data(top, tmp_path):
+    copy = shutil.copytree(top / "copy", tmp_path / "copy")
+    put(copy, {"README.md": "Birds", **{f"assets/{n}.jpg": photo(n) for n in range(3)}})
+    with pytest.warns(UserWarning, match="the split train is read, and not test"):
+        assert_is_the_training_split(copy, tmp_path / "out")
+
+
+@pytest.mark.parametrize("form", ["saved", "card"])
+def test_the_first_split_is_read_by_its_own_name(form, tmp_path):
+    data, splits = tmp_path / "data", {"valid": photo_set(6), "held": photo_set(2)}
+    if form == "saved":
+        datasets().DatasetDict(splits).save_to_disk(data)
+    else:
+        card = "---\nconfigs:\n- data_files: {valid: 0.parquet, held: 1.parquet}\n---\n"
+        put(data, {"README.md": card})
+        for number, split in enumerate(splits.values()):
+            write_new(split, data / f"{number}.parquet")
+    with pytest.warns(UserWarning, match="the split valid is read, and not held"):
+        assert_is_the_training_split(data, tmp_path / "out")
+
+
+@pytest.mark.parametrize("column", ["annotation", "label"])
+def test_a_second_column_of_images_is_scanned_and_names_no_class(column, tmp_path):
+    mask = encode(noise(20, 30), "PNG")
+    columns = {"image": [photo(0)] * 3, column: [mask, mask[:60], encode(noise(9, 9), "PNG")]}
+    file = write_table(columns | {"hash": [b"\xff\xd8\x01"] * 3}, tmp_path / "a.parquet")
+    (error,) = pixelmill.scan(file)
+    assert error.index == 1
+    assert column in error.cause
+    (group,), _ = pixelmill.duplicates(file)
+    assert [member.labels for member in group.members] == [(), ()]
+
+
+def test_run_writes_nulls_and_times(tmp_path):
+    scores = [None if row == 40 else row / 2 for row in range(70)]
+    others = {"at": datetime(2020, 1, 2, 3), "took": timedelta(minutes=1), "cost": Decimal("1.50")}
+    columns = {name: [value] * 70 for name, value in (others | {"image": photo(0)}).items()}
+    out = tmp_path / "out"
+    pixelmill.run(SMALL, write_table(columns | {"score": scores}, tmp_path / "a.parquet"), out)
+    lines = {file.stem: file.read_text().splitlines() for file in out.glob("*.jsonl")}
+    assert list(map(json.loads, lines["score"])) == scores
+    assert not (out / "score.npy").exists()
+    assert [lines[name][0] for name in others] == ['"2020-01-02T03:00:00"', "60.0", '"1.50"']
+
+
+def test_images_are_named_from_the_folder_before_a_wildcard(top, tmp_path):
+    pixelmill.run(SMALL, top / "par[t]s/1.parquet", tmp_path, images="png")
+    assert (tmp_path / "parts/1.parquet/0/004.png").is_file()

@@ -10,11 +10,17 @@ import torch
 from accelerate.data_loader import DataLoaderStateMixin
 from accelerate.utils import send_to_device
 
-from pixelmill.dataset.adapters.batches import row_count, sample_count, shard_remainder
+from pixelmill.dataset.adapters.batches import (
+    is_stacked,
+    row_count,
+    sample_count,
+    shard_remainder,
+    with_stacked_labels,
+)
 from pixelmill.dataset.adapters.gathering import RankBatch
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.loader.iteration import Item
-from pixelmill.dataset.loader.loader import Loader
+from pixelmill.dataset.loader.loader import Loader, dataset_of, next_state_of
 from pixelmill.transforms.core.errors import DataError, ParameterError
 
 
@@ -33,14 +39,16 @@ class AccelerateLoader:
         trim: Callable[[Item], Item] | None,
         finish: Callable[[Item], Item],
     ) -> None:
+        self.on_error = options.get("on_error", "raise")
         # Frameworks count an epoch's steps in advance, and "skip" can lose a whole batch.
-        replaces = options.get("on_error") in ("skip", "replace")
+        replaces = self.on_error in ("skip", "replace")
         options = {**options, "output": "torch"} | ({"on_error": "replace"} if replaces else {})
         self.loader = Loader(batches, **options)
         self.accelerator = accelerator
         self.batch_size = batches.full_batch_size
         self.total_batch_size = self.batch_size * accelerator.num_processes
         self._trim, self._finish = trim, finish
+        self._stacks, self._roles = is_stacked(batches), batches.sample_schema.roles
         self._needs_marks = replaces or (
             accelerator.num_processes > 1 and shard_remainder(batches) == "pad"
         )
@@ -116,6 +124,8 @@ class AccelerateLoader:
 
     def prepare_batch(self, batch: Item) -> tuple[Item, Any]:
         """Return a batch as the user gets it, and its column `padded` if it has one."""
+        if self._stacks:
+            batch = with_stacked_labels(batch, self._roles)
         if self._trim and self.has_marks(batch.get("padded")):
             batch = self._trim(batch)
         padded, batch = batch.get("padded"), self._finish(batch)
@@ -167,6 +177,9 @@ class _Pass(DataLoaderStateMixin):  # type: ignore[misc]
 
     def close(self) -> None:
         self.batches.close()
+        # Such data is for validation, as a rule, and a resumed run must go through all of it.
+        if not dataset_of(self.loader).random_stages:
+            self.loader.set_epoch(next_state_of(self.loader)["epoch"])
         self.end()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.secret_urls import Handover
-from pixelmill.dataset.loader.loader import Loader, dataset_of, options_of
+from pixelmill.dataset.loader.loader import Loader, dataset_of, next_state_of, options_of
 from pixelmill.dataset.loader.read_ahead import fetch_at_once
 from pixelmill.transforms.core.config import parameters_of
 from pixelmill.transforms.core.errors import ParameterError, brief
@@ -43,7 +43,7 @@ def to_accelerate(
 
     Args:
         data: A dataset, to which `shard()` and `batch()` are added if it lacks them. Of a `Loader`,
-            the dataset, the options and the position are taken.
+            the dataset and the options are taken, and where its next pass starts.
         accelerator: The `accelerate.Accelerator`.
         batch_size: The samples in a batch of one rank. Not needed if `data` is in batches.
         **options: Those of `Loader`, such as `seed`, `on_error` and `processes`.
@@ -59,7 +59,7 @@ def to_accelerate(
     state = None
     if isinstance(data, Loader):
         options = options_of(data) | options
-        state = data.state_dict() | {"seed": options["seed"]}
+        state = next_state_of(data) | {"seed": options["seed"]}
         data = dataset_of(data)
     dataset: Dataset = argument("to_accelerate", "data", data, Dataset)
     on_error = options.get("on_error")

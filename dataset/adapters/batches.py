@@ -1,12 +1,14 @@
 """A rank's batches for a training framework, and the rows in them that only fill up a step."""
 
 from itertools import compress
+from numbers import Real
 from typing import Any
 
 import torch
 
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.transforms.core.errors import ParameterError
+from pixelmill.transforms.core.roles import COORDINATES, Roles
 
 
 def rank_batches(
@@ -73,6 +75,11 @@ def sample_count(batches: Dataset) -> int:
     return len((_stage(batches, "batch") if stage is None else stage).data)
 
 
+def is_stacked(batches: Dataset) -> bool:
+    """Say whether the user has left it to pixelmill to make arrays of a batch's columns."""
+    return getattr(_stage(batches, "batch"), "collate", None) in ("stack", "pad")
+
+
 def _stage(data: Dataset, name: str) -> Any:
     return next((part for part in data.walk_chain() if part.name == name), None)
 
@@ -85,6 +92,24 @@ def row_count(batch: dict[str, Any]) -> int:
 
 def _shape(column: Any) -> tuple[int, ...]:
     return (len(column),) if isinstance(column, list) else tuple(getattr(column, "shape", ()))
+
+
+def with_stacked_labels(batch: dict[str, Any], roles: Roles) -> dict[str, Any]:
+    """Stack `labels` if its rows have one shape, and there are no objects for it to belong to.
+
+    `batch` lists it, as the classes of an image's objects. Models call any target so.
+    """
+    labels = batch.get("labels")
+    if not isinstance(labels, list) or roles.named(batch, "masks", *COORDINATES):
+        return batch
+    rows = [torch.tensor(row) if _is_numbers(row) else row for row in labels]
+    if not all(map(torch.is_tensor, rows)) or len({row.shape for row in rows}) != 1:
+        return batch
+    return batch | {"labels": torch.stack(rows)}
+
+
+def _is_numbers(row: Any) -> bool:
+    return isinstance(row, list | tuple) and all(isinstance(one, Real) for one in row)
 
 
 def without_marks(batch: dict[str, Any]) -> dict[str, Any]:

@@ -15,11 +15,13 @@ from pixelmill.dataset.adapters.batches import (
     without_padding,
 )
 from pixelmill.dataset.adapters.model_inputs import ModelColumns, is_text
-from pixelmill.dataset.adapters.torch_dataset import TorchDataset, unwrap
+from pixelmill.dataset.adapters.torch_dataset import TorchDataset
+from pixelmill.dataset.adapters.wrappers import unwrapped
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.loader.iteration import Item
-from pixelmill.dataset.loader.loader import Loader, dataset_of, options_of
-from pixelmill.dataset.order.epochs import reshuffler
+from pixelmill.dataset.loader.loader import Loader
+from pixelmill.dataset.order.epochs import Redraw
+from pixelmill.dataset.stages.join import Concat
 from pixelmill.transforms.core.errors import ParameterError, warn
 
 _NAME = "feed_trainer"
@@ -107,12 +109,8 @@ class TrainerFeed(TrainerCallback):  # type: ignore[misc]
     def _loader(self, use: str, name: str | None, data: Any, size: int) -> AccelerateLoader:
         trainer = self._trainer
         seed = trainer.args.seed if trainer.args.data_seed is None else trainer.args.data_seed
-        options = {"seed": seed}
-        if isinstance(data, TorchDataset):
-            data, own_seed = unwrap(data)
-            options = {"seed": seed + own_seed}
-        elif isinstance(data, Loader):
-            data, options = dataset_of(data), options_of(data)
+        data, options = unwrapped(data)
+        options["seed"] = seed + options.get("seed", 0)
         made_from = (id(data), size, options, trainer.accelerator, trainer.data_collator)
         loader, before = self._loaders.get((use, name), (None, None))
         if loader is None or before != made_from:
@@ -167,14 +165,22 @@ def _in_training_order(data: Dataset, args: Any) -> Dataset:
         raise ParameterError(
             f"{_NAME}: train_sampling_strategy must be 'random' or 'sequential'; got {strategy!r}"
         )
-    if strategy == "sequential" or data.is_stream or reshuffler(data) is not None:
+    if strategy == "sequential" or data.is_stream or _is_shuffled(data):
         return data
     if data.is_sharded or data.full_batch_size or data.group_size:
         raise ParameterError(
-            f"{_NAME}: the training data is never shuffled. Put shuffle() before group(), shard() "
-            "and batch(), or set train_sampling_strategy='sequential'."
+            f"{_NAME}: the training data is never shuffled as a whole. Put shuffle() after any "
+            "concat(), and before group(), shard() and batch(). To keep the order, set "
+            "train_sampling_strategy='sequential'."
         )
     return data.shuffle()
+
+
+def _is_shuffled(data: Dataset) -> bool:
+    """Say whether any sample may come at any place. `concat` keeps its parts one after another."""
+    if isinstance(data, Concat) or not data.random_stages:
+        return False
+    return isinstance(data, Redraw) or all(map(_is_shuffled, data.parent_datasets))
 
 
 def _parameters(trainer: Any) -> frozenset[str]:

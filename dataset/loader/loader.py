@@ -394,6 +394,11 @@ def dataset_of(loader: Loader) -> Dataset:
     return loader._data
 
 
+def next_state_of(loader: Loader) -> dict[str, Any]:
+    """Return the state from which a loader's next pass starts: after a `break`, a new epoch."""
+    return loader._states.write(loader._next, loader._seed)
+
+
 def options_of(loader: Loader) -> dict[str, Any]:
     """Return the arguments that make a loader like this one, but for its dataset."""
     return {

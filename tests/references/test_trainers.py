@@ -145,7 +145,7 @@ def test_a_trainers_collator_gets_samples_of_tensors(make_trainer):
     trainer = make_trainer(ds.Loader(DATA, seed=3), collator=collate, num_train_epochs=1)
     ds.feed_trainer(trainer)
     trainer.train()
-    expected = list(ds.Loader(DATA.shuffle().batch(4), seed=3))
+    expected = list(ds.Loader(DATA.shuffle().batch(4), seed=42 + 3))
     labels = [-label for label in labels_of(expected)]
     assert trainer.model.seen == list(zip(labels, pixels_of(expected), strict=True))
 
@@ -155,6 +155,7 @@ def test_a_trainers_collator_gets_samples_of_tensors(make_trainer):
     [
         (DATA.shuffle().batch(3), "in batches of 3, but the batch size for each rank is 4"),
         (DATA.batch(4), "never shuffled"),
+        (DATA.shuffle().concat(DATA).batch(4), "after any concat"),
         (DATA.shuffle().shard(1, 2), "the share of rank 1 of 2"),
         (ds.Stream(lambda: [{"x": 1}]), "needs a dataset with a length"),
     ],
@@ -164,6 +165,76 @@ def test_a_trainer_refuses_data_that_does_not_fit(make_trainer, data, message):
     ds.feed_trainer(trainer)
     with pytest.raises(T.ParameterError, match=message):
         trainer.train()
+
+
+def fed_labels(trainer):
+    ds.feed_trainer(trainer)
+    return [batch["labels"] for batch in trainer.get_train_dataloader()]
+
+
+def test_the_trainers_seed_reaches_a_loader(make_trainer):
+    orders = [torch.cat(fed_labels(make_trainer(ds.Loader(DATA), seed=n))) for n in (1, 2)]
+    assert orders[0].tolist() != orders[1].tolist()
+
+
+@pytest.mark.parametrize("first", [DATA[:9].shuffle(), DATA[:9].sample(np.ones(9))])
+def test_a_trainer_shuffles_the_whole_of_a_concat(make_trainer, first):
+    order = torch.cat(fed_labels(make_trainer(first.concat(DATA[9:])))).tolist()
+    second = [label for label in order if label >= 9]
+    assert sorted(second) == list(range(9, 18)) != second
+    assert max(order[:9]) >= 9
+
+
+@pytest.mark.parametrize(
+    "targets", [IMAGES[..., 0].astype(np.int64), np.eye(18, dtype=np.float32), np.eye(18).tolist()]
+)
+def test_labels_of_whole_images_are_stacked(make_trainer, targets):
+    samples = [{"image": image, "labels": row} for image, row in zip(IMAGES, targets, strict=True)]
+    expected = transformers.default_data_collator(samples[:4])["labels"]
+    data = ds.Wrap(samples)
+    trainer = make_trainer(data, train_sampling_strategy="sequential")
+    torch.testing.assert_close(fed_labels(trainer)[0], expected)
+    batch = next(iter(ds.to_accelerate(data, accelerate.Accelerator(cpu=True), 4)))
+    torch.testing.assert_close(batch["labels"], expected)
+
+
+def test_labels_of_objects_stay_lists(make_trainer):
+    one, box = np.array([1]), np.float32([[0, 0, 4, 4]])
+    boxed = ds.Wrap([{"image": IMAGES[0], "labels": one, "boxes": box}] * 4)
+    assert type(fed_labels(make_trainer(boxed))[0]) is list  # though the model takes no boxes
+    for data in (
+        boxed.rename(boxes="bboxes"),
+        ds.Wrap([{"labels": {"class_labels": one, "boxes": box}}] * 4),
+        ds.Wrap([{"labels": np.arange(count)} for count in range(4)]),
+        ds.Wrap([{"labels": one}] * 4).batch(4, collate="list"),
+    ):
+        (batch,) = ds.to_accelerate(data, accelerate.Accelerator(cpu=True), 4)
+        assert type(batch["labels"]) is list
+
+
+@pytest.mark.parametrize("ends_epoch", [False, True])
+def test_a_pass_that_was_left_is_resumed_only_in_training(tmp_path, ends_epoch):
+    def start():
+        accelerator = accelerate.Accelerator(cpu=True)
+        return accelerator, *(ds.to_accelerate(data, accelerator, 4) for data in (DATA, SOURCE))
+
+    accelerator, train, valid = start()
+    next(iter(train)), next(iter(valid))
+    if ends_epoch:
+        train.set_epoch(1)
+    accelerator.save_state(tmp_path)
+    accelerator, train, valid = start()
+    accelerator.load_state(tmp_path)
+    assert labels_of(valid) == list(range(18))
+    assert (train.epoch, labels_of(train)[0]) == ((1, 0) if ends_epoch else (0, 4))
+
+
+def test_to_accelerate_starts_where_a_loaders_next_pass_would():
+    accelerator, plain = accelerate.Accelerator(cpu=True), ds.Loader(SOURCE.batch(4))
+    next(iter(plain))
+    assert labels_of(ds.to_accelerate(plain, accelerator)) == list(range(18))
+    plain.load_state_dict(plain.state_dict())
+    assert labels_of(ds.to_accelerate(plain, accelerator)) == list(range(4, 18))
 
 
 def test_the_last_batch_of_an_epoch_is_synchronised():

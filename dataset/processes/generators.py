@@ -3,15 +3,19 @@
 import importlib
 import random
 import sys
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 
 def is_generator(value: Any) -> bool:
-    """Say whether a value is a random generator of Python's, NumPy's or torch's."""
+    """Say whether a value is a random generator of Python's, NumPy's or torch's.
+
+    A NumPy `Generator` keeps all its state in a `BitGenerator`, which is pickled with it.
+    """
     torchs = getattr(sys.modules.get("torch"), "Generator", None)
-    return type(value) in (random.Random, np.random.Generator, np.random.RandomState, torchs)
+    kinds = random.Random, np.random.RandomState, torchs
+    return type(value) in kinds or isinstance(value, np.random.BitGenerator)
 
 
 def module_of(generator: Any) -> str | None:
@@ -30,9 +34,10 @@ def branch(generator: Any, number: int) -> None:
         return
     if isinstance(generator, random.Random):
         generator.seed(generator.randbytes(16) + number.to_bytes(8))
-    elif isinstance(generator, np.random.Generator):
-        bits = generator.bit_generator
-        bits.state = type(bits)([*generator.bytes(16), number]).state
+    elif isinstance(generator, np.random.BitGenerator):
+        other = type(generator)([*np.random.Generator(generator).bytes(16), number])
+        # Unlike `state`, this includes the seed sequence, from which `spawn` draws.
+        cast(Any, generator).__setstate__(other.__getstate__())
     elif isinstance(generator, np.random.RandomState):
         kind = getattr(np.random, generator.get_state(legacy=False)["bit_generator"])
         generator.set_state(kind([*generator.bytes(16), number]).state)

@@ -38,6 +38,8 @@ _PROGRAM = (
 )
 # Or the libraries of each process would start a thread for every core.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+# Or a set of strings would have another order in each, and so would labels numbered from it.
+_ONE_HASH_SEED = {"PYTHONHASHSEED": "0"}
 # How many of a worker's batches a loop can hold, as for gradient accumulation, without a copy.
 _KEPT_BATCHES = 16
 _HINTS = {
@@ -84,7 +86,7 @@ class Process:
             self._popen = subprocess.Popen(
                 [sys.executable, "-u", "-c", _PROGRAM, str(control), *search_path()],
                 stdin=subprocess.DEVNULL,
-                env=_ONE_THREAD | dict(os.environ),
+                env=_ONE_THREAD | _ONE_HASH_SEED | dict(os.environ),
                 pass_fds=[control, lifeline, *descriptors, *files],
                 start_new_session=True,  # Ctrl-C is for the parent, which then stops us
             )

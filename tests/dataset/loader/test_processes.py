@@ -184,8 +184,11 @@ def test_a_list_of_many_batches_holds_few_mappings():
 
 @pytest.mark.slow
 def test_no_process_repeats_the_numbers_of_a_users_generator():
+    parent, bits = np.random.default_rng(0), np.random.Philox(0)
     draws = [
         np.random.default_rng(0).random,
+        lambda: parent.spawn(1)[0].random(),
+        lambda: np.random.Generator(bits).random(),
         np.random.RandomState(0).rand,
         random.Random(0).random,
         np.random.rand,
@@ -197,6 +200,18 @@ def test_no_process_repeats_the_numbers_of_a_users_generator():
         numbers += [sample["n"] for sample in loader]
     assert [len(set(column)) for column in zip(*numbers, strict=True)] == [8] * len(draws)
     assert np.random.default_rng(0).random() in [row[0] for row in numbers]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [None, "7"])
+def test_workers_hash_strings_alike(seed, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    if seed:
+        monkeypatch.setenv("PYTHONHASHSEED", seed)
+    data = ds.Arrays(n=np.arange(2)).map(lambda n: hash("cat"), "n")
+    hashes = {int(sample["n"]) for sample in ds.Loader(data, processes=2)}
+    command = [sys.executable, "-c", "print(hash('cat'))"]
+    assert hashes == {int(subprocess.check_output(command, env={"PYTHONHASHSEED": seed or "0"}))}
 
 
 def test_workers_get_pillows_settings_a_cached_function_and_a_broadcast_array(monkeypatch):

@@ -55,7 +55,7 @@ WITH_EXAMPLES = [name for name, value in PUBLIC.items() if ">>>" in (value.__doc
 
 
 def arguments_of(value):
-    is_class = isinstance(value, type)
+    is_class = isinstance(value, type) and not issubclass(value, tuple)
     if value in RESULTS or (is_class and not inspect.isfunction(value.__init__)):
         return []
     return [name for name in inspect.signature(value).parameters if name not in ("self", "cls")]

@@ -35,7 +35,16 @@ PassOrder = Literal["auto", "across"]
 
 
 class Window(NamedTuple):
-    """Keep a rectangle. Any part of it beyond the image is padded."""
+    """Keep a rectangle. Any part of it beyond the image is padded.
+
+    Args:
+        top: Its first row, which may be negative.
+        left: Its first column, which may be negative.
+        height: Its height.
+        width: Its width.
+        fill: The value of constant padding: one number, or one for each channel.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+    """
 
     top: Any
     left: Any
@@ -46,9 +55,17 @@ class Window(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """Resample to a new size. `Resize` describes the fields.
+    """Resample to a new size.
 
-    The arithmetic of "torch" and of "scikit-image" is for floats only.
+    Args:
+        height: The new height.
+        width: The new width.
+        interpolation: The filter: "nearest", "nearest-exact", "bilinear", "bicubic", "box",
+            "hamming" or "lanczos".
+        antialias: Whether to smooth when shrinking.
+        pass_order: "auto" or "across", as in `Resize`.
+        arithmetic: Whose pixels to give: "pillow" or "opencv", and for floats also "torch" or
+            "scikit-image".
     """
 
     height: int
@@ -60,17 +77,30 @@ class Scale(NamedTuple):
 
 
 class Flip(NamedTuple):
-    """Mirror left to right, top to bottom, or both."""
+    """Mirror left to right, top to bottom, or both.
+
+    Args:
+        horizontal: Whether to swap left and right.
+        vertical: Whether to swap top and bottom.
+    """
 
     horizontal: Any = False
     vertical: Any = False
 
 
 class Warp(NamedTuple):
-    """Resample through a 3 x 3 matrix, which takes (x, y, 1) in the output to the input.
+    """Resample through a matrix.
 
     Coordinates are continuous, with a pixel's corner at whole numbers and its centre at halves.
-    Pillow's arithmetic cuts the border sharply and truncates; OpenCV's blends it and rounds.
+
+    Args:
+        matrix: 3 x 3 numbers, which take (x, y, 1) in the output to the input.
+        height: The output's height.
+        width: The output's width.
+        interpolation: The filter: "nearest", "nearest-exact", "bilinear" or "bicubic".
+        fill: The value of a constant border: one number, or one for each channel.
+        padding_mode: What is beyond the image: "constant", "edge", "reflect", "symmetric", "wrap".
+        arithmetic: "pillow" cuts the border sharply and truncates. "opencv" blends it and rounds.
     """
 
     matrix: Any
@@ -83,9 +113,15 @@ class Warp(NamedTuple):
 
 
 class Displace(NamedTuple):
-    """Take each pixel from its own place plus `offsets`, which are (H, W, 2) as x and y.
+    """Take each pixel from its own place plus an offset.
 
-    torchvision's arithmetic, "torch", is OpenCV's with a border that fades to the fill faster.
+    Args:
+        offsets: An (H, W, 2) array of x and y, in pixels.
+        interpolation: The filter: "nearest", "nearest-exact", "bilinear" or "bicubic".
+        fill: The value of a constant border: one number, or one for each channel.
+        padding_mode: What is beyond the image: "constant", "edge", "reflect", "symmetric", "wrap".
+        arithmetic: "pillow" or "opencv", as in `Warp`. torchvision's, "torch", is OpenCV's with a
+            border that fades to the fill faster.
     """
 
     offsets: Any

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 WIDTH = 88
 _INDENT = "    "
+# Twenty exact floats take less. What is longer is the repr of a user's object, such as a partial.
+_LONGEST_VALUE = 600
 
 
 class Brackets(NamedTuple):
@@ -30,10 +32,16 @@ def on_one_line(text: Text) -> str:
     return f"{text.opening}{', '.join(map(on_one_line, text.items))}{text.closing}"
 
 
+def clipped(text: str) -> str:
+    """Return the text of one value, without its middle if it would fill a screen."""
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:WIDTH]} ... {text[-WIDTH // 4 :]}"
+
+
 def in_lines(text: Text, margin: str = "") -> str:
     """Return the text with a line for each item of the brackets that do not fit on one."""
-    whole = margin + on_one_line(text)
-    if isinstance(text, str) or len(whole) < WIDTH:
+    if isinstance(text, str):
+        return margin + clipped(text)
+    if len(whole := margin + on_one_line(text)) < WIDTH:
         return whole
     opening, items, closing = text
     if len(items) == 1 and isinstance(only := items[0], Brackets):

@@ -11,7 +11,7 @@ from pixelmill.transforms.core.errors import ParameterError
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The special methods that `help` shows.
-_SHOWN = ("__call__", "__getitem__", "__init__")
+_SHOWN = ("__call__", "__getitem__", "__init__", "__new__")
 
 
 class ForeignArgumentError(ParameterError, TypeError):

@@ -13,7 +13,7 @@ from pixelmill.transforms.backends.annotations import rotated
 from pixelmill.transforms.core.polygons import Polygons
 from pixelmill.transforms.core.roles import Roles
 
-_OUTLINES = "<outlines>"
+_ANNOTATIONS = "<annotations>"
 _GAP, _SWATCH = 8, 13
 _IGNORED_CLASS = 255
 _CAPTIONS = ("text", "txt", "caption", "captions")
@@ -37,13 +37,53 @@ class Tile(NamedTuple):
     notes: list[Note]
 
 
+class _Annotations(NamedTuple):
+    """What is drawn on an image. Each shape comes with the row of its object."""
+
+    boxes: list[tuple[int, Any]]
+    rings: list[tuple[int, Any]]
+    keypoints: list[tuple[int, Any]]
+    masks: list[tuple[int, Any]]
+    # Of the semantic mask: each pixel's class, where 0 is not painted, and how strongly it is.
+    classes: Any
+    strength: Any
+
+
 def with_outlines(sample: Mapping[str, Any], roles: Roles) -> dict[str, Any]:
-    """Return a sample as `tile` takes it: with the rings of its polygons and rotated boxes."""
+    """Return a sample as `tile` takes it: with what to draw, which the columns' roles decide."""
+
+    def rows_of(role: str) -> list[tuple[int, Any]]:
+        return [pair for name in roles.named(sample, role) for pair in enumerate(sample[name])]
+
+    corners = [np.reshape(sample[name], (-1, 4)) for name in roles.boxes(sample)]
+    boxes = [pair for column in corners for pair in enumerate(column)]
     columns = [Polygons.of(n, sample[n]).tolist() for n in roles.named(sample, "polygons")]
     for name in roles.named(sample, "rotated_boxes"):
         columns.append([[ring] for ring in rotated.corners(np.reshape(sample[name], (-1, 5)))])
     rings = [(row, ring) for column in columns for row, own in enumerate(column) for ring in own]
-    return {**sample, _OUTLINES: rings} if columns else dict(sample)
+    found = _Annotations(
+        boxes, rings, rows_of("keypoints"), rows_of("masks"), *_semantic_mask(sample, roles)
+    )
+    return {**sample, _ANNOTATIONS: found}
+
+
+def _semantic_mask(sample: Mapping[str, Any], roles: Roles) -> tuple[Any, Any]:
+    """Return the classes and the strength of one mask. Several would hide one another."""
+    names = [name for name in roles.named(sample, "mask") if name != "pixel_mask"]
+    name = "mask" if "mask" in names else next(iter(names), "")
+    if not name or not isinstance(mask := sample[name], np.ndarray):
+        return np.zeros((0, 0), int), 1.0
+    if mask.ndim == 3 and 1 in (mask.shape[0], mask.shape[2]):
+        mask = mask[..., 0] if mask.shape[2] == 1 else mask[0]
+    if mask.dtype.kind == "f":
+        mask = np.nan_to_num(mask, posinf=0, neginf=0)
+        if (mask % 1).any():  # a soft mask, or depths
+            return (mask > 0).astype(int), mask.clip(0) / max(mask.max(), 1)
+    classes = mask.astype(int)
+    # Beside 0 alone, and unless it is the fill, 255 is the white of a black and white mask.
+    if roles.fill_of(name) == _IGNORED_CLASS or not np.isin(classes, (0, _IGNORED_CLASS)).all():
+        classes[classes == _IGNORED_CLASS] = 0
+    return classes, 1.0
 
 
 def tile(
@@ -72,7 +112,8 @@ def tile(
 
 def _label_text(sample: Mapping[str, Any], names: Mapping[Any, str]) -> str:
     """Return the class of a whole image, its tags, or the shares of a mixed label."""
-    tags = () if {"boxes", _OUTLINES} & sample.keys() else sample.get("labels", ())
+    found = sample[_ANNOTATIONS]
+    tags = () if found.boxes or found.rings else sample.get("labels", ())
     label = np.asarray(sample.get("label", tags))
     is_vector = label.ndim == 1 and label.dtype.kind == "f"
     weights = class_weights(sample, len(label)) if is_vector else None
@@ -90,51 +131,54 @@ def _caption(sample: Mapping[str, Any]) -> str:
     return " | ".join(t.decode(errors="replace") if isinstance(t, bytes) else str(t) for t in texts)
 
 
-def _mask_classes(sample: Mapping[str, Any]) -> list[int]:
-    """Return the classes that are painted in a sample's mask, the largest first."""
-    if not isinstance(mask := sample.get("mask"), np.ndarray) or mask.dtype.kind == "f":
+def _mask_classes(found: _Annotations) -> list[int]:
+    """Return the classes that are painted in the semantic mask, the largest first."""
+    if np.ndim(found.strength):  # its values are no classes
         return []
-    numbers, areas = np.unique(mask, return_counts=True)
-    return [int(n) for n in numbers[np.argsort(-areas)] if n not in (0, _IGNORED_CLASS)]
+    numbers, areas = np.unique(found.classes, return_counts=True)
+    return [int(n) for n in numbers[np.argsort(-areas)] if n]
 
 
 def _keyed_classes(sample: Mapping[str, Any]) -> list[int]:
     """Return the classes whose colours are drawn. Names on boxes can hide one another."""
-    labels = np.ravel(sample.get("labels", ())).tolist()
-    drawn = labels if {"boxes", "masks", "keypoints", _OUTLINES} & sample.keys() else []
-    return [n for n in dict.fromkeys([*_mask_classes(sample), *drawn]) if isinstance(n, int)]
+    found, labels = sample[_ANNOTATIONS], np.ravel(sample.get("labels", ())).tolist()
+    drawn = labels if found.boxes or found.rings or found.keypoints or found.masks else []
+    return [n for n in dict.fromkeys([*_mask_classes(found), *drawn]) if isinstance(n, int)]
 
 
 def _annotated(
     rgb: Any, sample: Mapping[str, Any], names: Mapping[Any, str], side: int
 ) -> Image.Image:
     """Return an image at the size of a tile, with the sample's annotations on it."""
-    pixels = rgb.astype(np.float32)
+    found, pixels = sample[_ANNOTATIONS], rgb.astype(np.float32)
     labels = np.ravel(sample.get("labels", ())).tolist()
     # By class where there is one, so that an instance keeps its colour when another is dropped.
     hues = {row: label for row, label in enumerate(labels) if isinstance(label, int)}
-    masks = enumerate(sample.get("masks", ()))
-    regions = [(np.asarray(mask) > 0, hues.get(row, row)) for row, mask in masks]
-    regions += [(sample["mask"] == number, number) for number in _mask_classes(sample)]
-    for region, number in regions:
-        if region.shape == pixels.shape[:2]:
-            pixels[region] = (pixels[region] + _colour(number)) / 2
+    for row, mask in found.masks:
+        if (region := np.asarray(mask) > 0).shape == pixels.shape[:2]:
+            pixels[region] = (pixels[region] + _colour(hues.get(row, row))) / 2
+    if found.classes.shape == pixels.shape[:2]:
+        numbers, places = np.unique(found.classes.ravel(), return_inverse=True)
+        colours = np.array([*map(_colour, numbers.tolist())])[places].reshape(pixels.shape)
+        pixels += (colours - pixels) * ((found.classes != 0) * found.strength / 2)[..., None]
 
     scale = side / max(pixels.shape[:2])
     size = (max(round(pixels.shape[1] * scale), 1), max(round(pixels.shape[0] * scale), 1))
     smoothing = Image.Resampling.NEAREST if scale > 1 else Image.Resampling.LANCZOS
     picture = Image.fromarray(pixels.astype(np.uint8)).resize(size, smoothing)
     pen = ImageDraw.Draw(picture)
-    corners = np.sort(np.reshape(sample.get("boxes", ()), (-1, 2, 2)) * scale, 1).reshape(-1, 4)
-    for row, box in enumerate(corners.tolist()):
-        pen.rectangle(box, outline=_colour(hues.get(row, row)), width=2 - (_OUTLINES in sample))
-    for row, ring in sample.get(_OUTLINES, ()):
+    boxes = [
+        (row, np.sort(box.reshape(2, 2) * scale, 0).ravel().tolist()) for row, box in found.boxes
+    ]
+    for row, box in boxes:
+        pen.rectangle(box, outline=_colour(hues.get(row, row)), width=1 if found.rings else 2)
+    for row, ring in found.rings:
         path = np.concatenate([ring, ring[:1]]) * scale - 0.5  # Pillow counts pixels' centres
         pen.line(path.ravel().tolist(), _colour(hues.get(row, row)), 2, "curve")
-    for row, (box, label) in enumerate(zip(corners.tolist(), labels, strict=False)):
+    for (row, box), label in zip(boxes, labels, strict=False):
         line = shortened(str(names.get(label, label)), side - 4)
         _tag(pen, line, box, size, _colour(hues.get(row, row)))
-    for row, points in enumerate(sample.get("keypoints", ())):
+    for row, points in found.keypoints:
         for x, y, *visibility in points:
             if all(visibility):
                 pen.circle((x * scale, y * scale), 3, _colour(hues.get(row, row)), "black")

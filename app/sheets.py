@@ -41,8 +41,13 @@ def spread(command: str, data: ds.Dataset, samples: int, seed: int) -> ds.Datase
     """Return samples at even steps through the data, or its first batch."""
     if not len(data):
         raise T.ParameterError(f"{command}: the data has no samples")
-    rows = np.linspace(0, len(data) - 1, 1 if data.full_batch_size else min(samples, len(data)))
-    return data.at_epoch(0, seed).subset(np.unique(rows.round().astype(int)))
+    rows = even_steps(len(data), 1 if data.full_batch_size else samples)
+    return data.at_epoch(0, seed).subset(rows)
+
+
+def even_steps(length: int, count: int) -> list[int]:
+    """Return at most `count` rows, from the first to the last."""
+    return sorted({round(row) for row in np.linspace(0, length - 1, min(count, length))})
 
 
 def apart(batch: Mapping[str, Any], count: int) -> Iterator[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -12,7 +13,9 @@ from PIL import Image
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.chains import on_cpu
-from pixelmill.dataset.loader.loader import dataset_of
+from pixelmill.dataset.adapters.wrappers import unwrapped
+from pixelmill.dataset.core.epoch import Epoch
+from pixelmill.dataset.loader.fetcher import Fetcher
 from pixelmill.drawing import Tile, tile, with_outlines
 from pixelmill.inputs import PathLike, open_data
 from pixelmill.labels import class_names
@@ -20,13 +23,13 @@ from pixelmill.scanning import Mode
 from pixelmill.sheets import (
     apart,
     described,
+    even_steps,
     frames_of,
     heading_of,
     in_rows,
     rows_in,
     save_sheet,
     sheet_file,
-    spread,
 )
 from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.codecs.files import ENCODED_TYPES
@@ -37,6 +40,7 @@ from pixelmill.units import restored, unit_changes_in
 
 _IN_A_ROW, _SIDE = 4, 320
 _CHANNELS = (1, 3, 4)
+_MOST_ERRORS = 100
 
 
 def show(
@@ -55,13 +59,14 @@ def show(
     pass the dataset as `like`. Without it, values other than uint8 are stretched to fit.
 
     Args:
-        data: A dataset, random or not, a `Loader`, or a path that the `pixelmill` command takes.
+        data: A dataset, random or not, or a path that the `pixelmill` command takes. A `Loader`,
+            or what `to_torch` or `to_accelerate` returns, is drawn with its seed and `on_error`.
             Or a batch, a sample, an image, or a list of samples or images. Tensors work too.
         output: A .png, .jpg or .webp file to save the picture in.
         samples: The most samples to draw. They come from all over a dataset, and from the start
             of a batch or stream.
         mode: How files are decoded, as in `T.Decode(mode)`.
-        seed: Chooses the order and the draws of a dataset's random stages.
+        seed: Chooses the order and the draws of random stages. It is added to a loader's.
         force: Whether to replace `output` if it exists.
         like: The dataset, loader or pipeline that made a batch or sample.
 
@@ -77,19 +82,21 @@ def show(
     """
     samples = argument("show", "samples", samples, PositiveInt)
     decode, target = T.Decode(mode), sheet_file("show", output, force)
-    data = dataset_of(data) if isinstance(data, ds.Loader) else data
+    data, options = unwrapped(data)
+    seed = argument("show", "seed", seed, int) + options.get("seed", 0)
+    on_error = options.get("on_error", "raise")
     if isinstance(data, ds.Dataset | str | os.PathLike):
         data = open_data(data)
         origin = _Origin.of(data if like is None else like)
-        rows = _of_dataset(data, samples, seed, origin)
+        rows = _of_dataset(data, samples, seed, on_error, origin)
     else:
         origin = _Origin.of(like)
         rows = _of_value(data, origin)
-    tiles = [
-        one
-        for number, sample in enumerate(islice(rows, samples))
-        for one in origin.tiles(origin.decoded(sample, decode), number)
-    ]
+    tiles: list[Tile] = []
+    passed_over = () if on_error == "raise" else (T.DataError,)
+    for number, sample in enumerate(islice(rows, samples)):
+        with suppress(*passed_over):  # of a file that the chain itself does not decode
+            tiles += origin.tiles(origin.decoded(sample, decode), number)
     if not tiles:
         raise T.ParameterError("show: the data has no samples")
     sheet = in_rows(tiles, _IN_A_ROW, _SIDE)
@@ -111,7 +118,7 @@ class _Origin:
     def of(cls, like: Any) -> "_Origin":
         if like is None:
             return cls()
-        like = dataset_of(like) if isinstance(like, ds.Loader) else like
+        like, _ = unwrapped(like)
         if isinstance(like, T.Operation):
             unknown = ds.Wrap([])
             like = (unknown.batch(1) if like.takes_batches else unknown).map(like)
@@ -180,21 +187,28 @@ class _Origin:
 
     def _in_corners(self, sample: dict[str, Any], rgb: Any) -> dict[str, Any]:
         form = self.roles.box_format
-        if "boxes" not in sample or form is None or form == CORNERS:
+        if form is None or form == CORNERS:
             return sample
         old: dict[str, Any] = {"old_format": form.order, "old_normalized": form.normalized}
-        moved = T.ConvertBoundingBoxFormat("xyxy", **old)(image=rgb, boxes=sample["boxes"])
-        return sample | {"boxes": moved["boxes"].round(2)}  # or 19.99999 is drawn at 19
+        convert = T.ConvertBoundingBoxFormat("xyxy", **old)
+        return sample | {  # rounded, or 19.99999 is drawn at 19
+            name: convert(image=rgb, boxes=sample[name])["boxes"].round(2)
+            for name in self.roles.boxes(sample)
+        }
 
 
 def _of_dataset(
-    data: ds.Dataset, count: int, seed: int, origin: _Origin
+    data: ds.Dataset, count: int, seed: int, on_error: Any, origin: _Origin
 ) -> Iterator[dict[str, Any]]:
+    wanted = 1 if data.full_batch_size else count
     if data.is_stream:
-        with ds.Loader(data, workers=0, seed=seed, index_bytes=0) as loader:
-            items = list(islice(loader, 1 if data.full_batch_size else count))
+        with ds.Loader(data, workers=0, seed=seed, on_error=on_error, index_bytes=0) as loader:
+            items = list(islice(loader, wanted))
     else:
-        items = list(spread("show", data, count, seed))
+        # A batch is the first that has a good sample.
+        rows = range(len(data))[:count] if data.full_batch_size else even_steps(len(data), count)
+        fetcher, epoch = Fetcher(data, on_error, _MOST_ERRORS), Epoch(0, seed)
+        items = list(islice(filter(None, (fetcher.make(row, epoch).item for row in rows)), wanted))
     for item in items:
         if data.full_batch_size:
             yield from apart(item, len(item[origin.images_in(item)[0]]))

@@ -1,6 +1,7 @@
 """Looking at data: `show`, summaries, slices, and pointers for torch's habits."""
 
 import copy
+import functools
 import json
 import pickle
 
@@ -104,6 +105,56 @@ def test_a_batch_looks_as_its_dataset_does(photos):
     assert pixelmill.show(batch, samples=2).width == 664
 
 
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+def test_a_loader_is_drawn_with_its_seed_and_on_error(on_error):
+    files = ds.Arrays(image=[b"junk", *(encode(DULL + n, "PNG") for n in range(3))])
+    data = files.shuffle().map([T.Decode(), T.RandomResizedCrop((160, 320))]).batch(4)
+    loader = ds.Loader(data, seed=5, on_error=on_error)
+    assert pixelmill.show(loader) == pixelmill.show(next(iter(loader)), like=loader)
+    stream = ds.Stream(lambda: iter(files)).map(T.Decode())
+    for data in (files, files.map(T.Decode()), files.map(T.Decode()).batch(1), stream):
+        sheet = pixelmill.show(ds.Loader(data, on_error="skip"))
+        np.testing.assert_array_equal(first_tile(sheet), DULL)
+
+
+SQUARE = np.pad(np.ones((40, 40), np.uint8), ((20, 100), (20, 260)))
+
+
+def drawn(name, role, value, *ops, **options):
+    pipeline = T.Pipeline([T.Identity(), *ops], roles={name: role}, **options)
+    return first_tile(pixelmill.show(ds.Wrap([{"image": DULL, name: value}]).map(pipeline)))
+
+
+@pytest.mark.parametrize(
+    ("role", "value", "ops"),
+    [
+        ("boxes", np.float32([[20, 20, 60, 60]]), []),
+        ("boxes", np.float32([[20, 20, 60, 60]]), [T.ConvertBoundingBoxFormat("cxcywh")]),
+        ("keypoints", np.float32([[[20, 20, 2]]]), []),
+        ("masks", SQUARE[None], []),
+        ("mask", SQUARE, []),
+    ],
+)
+def test_a_column_is_drawn_by_its_role(role, value, ops):
+    tile = drawn("other", role, value, *ops)
+    assert (tile[20, 20] != DULL[20, 20]).any()
+    np.testing.assert_array_equal(tile, drawn(role, role, value))
+
+
+@pytest.mark.parametrize(
+    "mask", [SQUARE[..., None], np.float32(SQUARE), np.float32(SQUARE) * 0.7, SQUARE * 255]
+)
+def test_masks_of_every_form_are_drawn(mask):
+    np.testing.assert_array_equal((drawn("mask", "mask", mask) != DULL).any(2), SQUARE)
+
+
+def test_what_marks_ignored_pixels_or_padding_is_not_drawn():
+    np.testing.assert_array_equal(drawn("mask", "mask", SQUARE * 255, mask_fill=255), DULL)
+    bordered = drawn("mask", "mask", np.where(SQUARE, SQUARE, 255))
+    np.testing.assert_array_equal((bordered != DULL).any(2), SQUARE)
+    np.testing.assert_array_equal(first_tile(pixelmill.show(dull().batch(2, collate="pad"))), DULL)
+
+
 def test_flat_patches_are_not_drawn_as_an_image(photos):
     qwen = serialization.from_pretrained("Qwen/Qwen2.5-VL-3B-Instruct")
     with pytest.raises(T.SpecError, match="flat patches"):
@@ -178,6 +229,13 @@ def test_a_dataset_prints_its_steps_length_classes_and_columns(photos):
         "columns of a sample:",
         "  image  uint8 (32, 32, 3) HWC in 0..255",
     ]
+
+
+def test_a_function_with_long_arguments_prints_short():
+    function = functools.partial(lambda sample, weights: sample, weights=list(range(9999)))
+    text = str(dull().map(function))
+    assert "partial" in text
+    assert len(text) < 500
 
 
 def test_printing_a_dataset_runs_nothing_and_never_fails(photos, monkeypatch):

@@ -40,6 +40,15 @@ def test_show_takes_tensors():
     assert pixelmill.show(list(pair)).width == sheet.width
 
 
+def test_show_takes_what_the_adapters_return():
+    accelerator = pytest.importorskip("accelerate").Accelerator(cpu=True)
+    data = DATA.map([T.Normalize(MEAN, STD), T.HWC2CHW()])
+    loader = ds.to_accelerate(data, accelerator, 2)
+    for value, like in ((loader, None), (next(iter(loader)), loader), (ds.to_torch(data), None)):
+        sheet = np.asarray(pixelmill.show(value, like=like))
+        np.testing.assert_array_equal(sheet[8:168, 8:328], IMAGES[0])
+
+
 def test_ipython_shows_the_summaries():
     formatter = pytest.importorskip("IPython.core.formatters").DisplayFormatter()
     pipeline = T.Pipeline([T.RandomResizedCrop(224)] * 5)

@@ -10,6 +10,7 @@ import numpy as np
 from pixelmill.transforms.codecs import metadata
 from pixelmill.transforms.codecs.blame import decoding
 from pixelmill.transforms.codecs.pixels import Request
+from pixelmill.transforms.codecs.tiff_directory import ON_NEXT_PAGE, SHOWN
 from pixelmill.transforms.core.errors import DataError
 from pixelmill.transforms.core.spec import Array
 
@@ -53,8 +54,10 @@ def read_tiff(data: bytes, request: Request) -> tuple[Array, Any] | None:
     """Return the first page as (H, W, C) with its orientation, or None to leave it to Pillow."""
     with _open_tiff(data) as file:
         page = file.pages.first
+        if has_colours := request.mode != "unchanged" and page.tags.valueof(SHOWN) == ON_NEXT_PAGE:
+            page = file.pages[1]
         _check_size(page, request)
-        if _left_to_pillow(page, data):
+        if not has_colours and _left_to_pillow(page, data):
             return None
         with decoding(data, pixels=page.size):
             # Its axes are planes, depth, height, width and samples; planes or samples is 1.

@@ -15,7 +15,10 @@ from pixelmill.transforms.core.errors import DataError, warn
 from pixelmill.transforms.core.spec import Array
 
 LOSSY_FORMATS = ("JPEG", "AVIF", "HEIC")
+# In a mask of colours, which is then int16, the padding of a tile. It becomes the mask's fill.
+NO_COLOUR = -(2**15)
 AS_STORED = Request("unchanged", exif=False)
+_INDEXED = ("P", "PA", "1")
 
 
 class ReportedMask(HeldFile):
@@ -44,15 +47,31 @@ def decode_mask(value: Any, request: Request, *, colours: bool = False) -> Array
         raise DataError(f"cannot read the mask: {error.cause}", path=path) from error
 
 
-def _from_file(data: bytes, request: Request, reported: bool) -> Array:
+def holds_indices(data: bytes) -> bool:
+    """Say whether a file that is no TIFF stores other numbers than the colours that it shows."""
     from pixelmill.transforms.codecs import pillow
 
-    format = format_of(data)
-    if format in LOSSY_FORMATS and not reported:  # without a name, so that Python shows it once
+    if format_of(data) in LOSSY_FORMATS:
+        return False
+    with decoding(data, "mask"), pillow.open_image(data, AS_STORED) as image:
+        return image.mode in _INDEXED
+
+
+def warn_if_lossy(format: str | None) -> None:
+    """Warn of a mask in a lossy format. It has no name, so that Python shows it once."""
+    if format in LOSSY_FORMATS:
         warn(
             f"Decode: a mask is saved as {format}, a lossy format that makes up class numbers "
             "along every edge. Export the masks as PNG or, for two classes, threshold them."
         )
+
+
+def _from_file(data: bytes, request: Request, reported: bool) -> Array:
+    from pixelmill.transforms.codecs import pillow
+
+    format = format_of(data)
+    if not reported:
+        warn_if_lossy(format)
     with decoding(data, "mask"):
         if format == "HEIC":
             return pillow.decode_file(data, request)
@@ -67,7 +86,7 @@ def _from_file(data: bytes, request: Request, reported: bool) -> Array:
 def _from_image(image: Any, request: Request, *, ours: bool) -> Array:
     from pixelmill.transforms.codecs import pillow
 
-    if image.mode not in ("P", "PA", "1") or request.mode == "rgb":
+    if image.mode not in _INDEXED or request.mode == "rgb":
         return pillow.decode_image(image, request, ours=ours)
     with decoding(what="mask", pixels=math.prod(image.size)):
         image = image if ours else pillow.readable(image)

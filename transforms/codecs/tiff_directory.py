@@ -16,11 +16,13 @@ WIDTH, LENGTH, BITS, COMPRESSION, PHOTOMETRIC, ORIENTATION = 256, 257, 258, 259,
 STRIP_OFFSETS, SAMPLES, ROWS_PER_STRIP, STRIP_SIZES, PLANAR = 273, 277, 278, 279, 284
 PREDICTOR, TILE_WIDTH, TILE_LENGTH, TILE_OFFSETS, TILE_SIZES = 317, 322, 323, 324, 325
 DEPTH, TILE_DEPTH = 32997, 32998
+# A private tag and its value, by which a tile's file says that its second page has its colours.
+SHOWN, ON_NEXT_PAGE = 65211, 0x70786D6C
 
 _TABLES = (STRIP_OFFSETS, STRIP_SIZES, TILE_OFFSETS, TILE_SIZES)
 _GDAL_NODATA, _LERC = 42113, 50674
 # The tags from 512 on are of old JPEG, and point into the file.
-_READ = TIFF_PIXELS.union((TIFF_XMP, _GDAL_NODATA, _LERC)).difference(range(512, 522))
+_READ = TIFF_PIXELS.union((TIFF_XMP, _GDAL_NODATA, _LERC, SHOWN)).difference(range(512, 522))
 _NOT_COPIED = (*_TABLES, WIDTH, LENGTH, ROWS_PER_STRIP, ORIENTATION, TIFF_XMP)
 _LONG = 4
 # By a tag's type: the bytes of one value, and NumPy's name for it if it is a whole number.

@@ -12,7 +12,7 @@ from pixelmill.transforms.codecs import deep, pillow
 from pixelmill.transforms.codecs.blame import decoding
 from pixelmill.transforms.codecs.mask import decode_mask, one_channel
 from pixelmill.transforms.codecs.pixels import Request, finish, upright
-from pixelmill.transforms.codecs.tiff_directory import Directory
+from pixelmill.transforms.codecs.tiff_directory import ON_NEXT_PAGE, SHOWN, Directory
 from pixelmill.transforms.codecs.tiff_segments import Box, Segments
 from pixelmill.transforms.core.errors import DataError
 from pixelmill.transforms.core.spec import Array
@@ -43,6 +43,8 @@ class TiffWindows:
         """Return the windows of a page, or None if it is to be decoded whole."""
         segments = Segments(page)
         if page.height * page.width * -(-segments.bands // 4) <= min(_SMALL, request.max_pixels):
+            return None
+        if page.number(SHOWN) == ON_NEXT_PAGE:
             return None
         if is_mask and page.orientation != 1 and not request.exif:  # Pillow turns some even so
             return None

@@ -79,6 +79,10 @@ class Roles:
     mask_fills: Mapping[str, float] = _NO_RULES
     # The fills of the `WithMaskFill` ops that are running, which come first. The innermost is last.
     step_fills: tuple[float | Mapping[str, float], ...] = ()
+    # The masks whose files are read as colours, for a `RemapMask` that is still to come.
+    in_colours: tuple[str, ...] = ()
+    # Set when a step before `Decode` has read a mask's file, and so has turned it upright.
+    masks_upright: bool = field(default=False, compare=False)
 
     @cached_property
     def spatial(self) -> frozenset[str]:

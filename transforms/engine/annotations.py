@@ -21,6 +21,7 @@ from pixelmill.transforms.backends.annotations import (
 from pixelmill.transforms.backends.annotations.coordinates import Moved
 from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.codecs.files import ENCODED_TYPES
+from pixelmill.transforms.codecs.mask import AS_STORED, decode_mask
 from pixelmill.transforms.core import rowwise
 from pixelmill.transforms.core.errors import SpecError, brief, mark_row, warn
 from pixelmill.transforms.core.moves import Displace, Flip, Move, Scale, Warp, Window
@@ -119,7 +120,7 @@ def masks_of(batch: Batch, name: str, size: Size | None, frames: int) -> Images 
     """Return a column of masks as images, checked against `size`, or None if it holds none."""
     masks, role = batch.first(name), batch.roles.of[name]
     if is_pillow(masks):
-        masks = batch.images(name)
+        masks = _opened(batch, name)
     if not (isinstance(masks, Images) and masks.declared):
         if isinstance(masks, Images) and batch.count > 1:
             arrays = [finish(masks.take(row)) for row in range(batch.count)]
@@ -146,6 +147,14 @@ def masks_of(batch: Batch, name: str, size: Size | None, frames: int) -> Images 
             raise mark_row(error, row) from None
     batch.columns[name] = masks
     return masks
+
+
+def _opened(batch: Batch, name: str) -> Images:
+    """Return a lone sample's Pillow image as it stands."""
+    if name in batch.roles.in_colours:
+        colours = decode_mask(batch.first(name), AS_STORED, colours=True)
+        batch.put(name, Images.of(colours, "HWC", owned=True))
+    return batch.images(name)
 
 
 def instances(batch: Batch, name: str, role: str) -> Ragged:
@@ -196,7 +205,7 @@ def as_it_stands(batch: Batch, name: str) -> Any:
     if role in COORDINATES:
         return numbers(name, role, value).astype(np.float32)
     if is_pillow(value):
-        value = batch.images(name)
+        value = _opened(batch, name)
     if type(value) is Images and not value.draft:
         cpu.settle(value)  # so that the steps that follow do not compute it again
     if role in ("mask", "masks") and not isinstance(value, ENCODED_TYPES):
@@ -347,10 +356,31 @@ def visible_shares(batch: Batch, boxes: Ragged) -> Array:
     return np.where(np.isin(owners, owners[~same.all(1)]), unknown, shares)
 
 
-def note_visible(batch: Batch, boxes: Ragged, shares: Any) -> None:
-    """Record the boxes as an op leaves them, with the share of each that has been spared."""
-    values = np.empty((len(boxes.values), 5))
+def had_masks(batch: Batch, boxes: Ragged) -> Array:
+    """Say which instances had a mask with pixels before any was cut away, as far as is known."""
+    names, noted = batch.roles.named(batch.columns, "masks"), batch.visible
+    if not names:
+        return np.ones(len(boxes.values), bool)
+    if noted and np.array_equal(noted.values[:, :4], boxes.values.astype(np.float32)):
+        return np.asarray(noted.values[:, 5] > 0)
+    # Polygons know this of themselves.
+    if batch.count == 1 and not batch.roles.named(batch.columns, "polygons"):
+        masks = batch.first(names[0])
+        if type(masks) is Images:
+            masks = cpu.pixels_of(masks)
+        if isinstance(masks, np.ndarray | list | tuple) and len(masks) == len(boxes.values):
+            return np.array([np.count_nonzero(as_array(names[0], one)) for one in masks], bool)
+    return np.ones(len(boxes.values), bool)
+
+
+def note_visible(batch: Batch, boxes: Ragged, shares: Any, masked: Array | None = None) -> None:
+    """Record the boxes as an op leaves them, with the share of each that has been spared.
+
+    `masked` is what `had_masks` said before the op changed the boxes.
+    """
+    values = np.empty((len(boxes.values), 6))
     values[:, :4], values[:, 4] = boxes.values, shares
+    values[:, 5] = had_masks(batch, boxes) if masked is None else masked
     batch.visible = Ragged(values, boxes.counts)
 
 
@@ -389,10 +419,10 @@ def _entries(name: str, role: str, value: Any, kept: Array) -> Any:
 def _follow_boxes(batch: Batch, step: Moved) -> None:
     first, *others = batch.roles.boxes(batch.columns)
     boxes = read_boxes(batch)
-    shares = visible_shares(batch, boxes)
+    shares, masked = visible_shares(batch, boxes), had_masks(batch, boxes)
     moved, spared = _move_and_clip(first, boxes, step)
     put_instances(batch, first, moved)
-    note_visible(batch, moved, shares * spared)
+    note_visible(batch, moved, shares * spared, masked)
     for name in others:
         put_instances(batch, name, _move_and_clip(name, instances(batch, name, "boxes"), step)[0])
     batch.roles = batch.roles.with_moved_boxes

@@ -1,7 +1,7 @@
 """From files to pixels."""
 
 from dataclasses import KW_ONLY
-from io import BytesIO, IOBase
+from io import IOBase
 from itertools import accumulate
 from operator import mul
 from typing import Annotated, Any, Literal
@@ -13,8 +13,14 @@ from pixelmill.transforms.backends.annotations import annotation_specs
 from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.codecs.file import File
 from pixelmill.transforms.codecs.files import ENCODED_TYPES, Files
-from pixelmill.transforms.codecs.mask import ReportedMask, decode_mask
+from pixelmill.transforms.codecs.mask import NO_COLOUR, ReportedMask, decode_mask, warn_if_lossy
 from pixelmill.transforms.codecs.pixels import Request, to_bytes
+from pixelmill.transforms.codecs.tile_file import (
+    is_indexed,
+    lone_format,
+    may_show_otherwise,
+    tile_file,
+)
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import DataError, SpecError
 from pixelmill.transforms.core.moves import Window
@@ -68,21 +74,27 @@ class FileWindow(File):
         )
 
     def read(self) -> bytes:
-        import tifffile
+        format = lone_format(self.file)
+        if self.is_mask and is_indexed(self.file):
+            return tile_file(self._decoded(Decode(), "mask"), self._decoded(Decode()))
+        if self.is_mask and type(self.file[0]) is not ReportedMask:
+            warn_if_lossy(format)
+        stored = self._decoded(Decode("unchanged"))
+        if not may_show_otherwise(self.file, stored):
+            return tile_file(stored, None)
+        shown = self._decoded(Decode())
+        if format != "TIFF" or type(self.file[0]) is FileWindow:
+            # What shows through is the alpha.
+            black, white = (self._decoded(Decode(background=level)) for level in (0, 255))
+            if (clear := (white - black)[..., 0]).any():
+                return tile_file(stored, np.dstack([shown, 255 - clear]))
+        is_plain = stored.shape[2] != 4 and np.array_equal(shown, to_bytes(stored, Request()))
+        return tile_file(stored, None if is_plain else shown)
 
-        name = "mask" if self.is_mask else "image"
-        batch, buffer = Batch({name: [self]}), BytesIO()
-        Decode("unchanged").plan_batch(batch, NO_DRAWS)
-        pixels = np.atleast_3d(finish(batch.columns[name]))
-        channels = pixels.shape[2]
-        tifffile.imwrite(
-            buffer,
-            pixels if channels > 1 else pixels[..., 0],
-            photometric="rgb" if channels in (3, 4) else "minisblack",
-            planarconfig="contig" if channels > 1 else None,
-            extrasamples=["unassalpha"] if channels in (2, 4) else None,
-        )
-        return buffer.getvalue()
+    def _decoded(self, decode: "Decode", name: str = "image") -> Array:
+        batch = Batch({name: [self]})
+        decode.plan_batch(batch, NO_DRAWS)
+        return np.atleast_3d(finish(batch.columns[name]))
 
 
 @register("Decode")
@@ -142,6 +154,11 @@ class Decode(Operation):
     def _tiff_request(self) -> Request:
         return self._request._replace(exif=bool(self.exif))
 
+    @cached_property
+    def _of_colours(self) -> "Decode":
+        """What reads a mask in colours. It has none of our settings that change them."""
+        return Decode(exif=self.exif, max_pixels=self.max_pixels)
+
     def _infer_columns(self, schema: Schema) -> Schema:
         images = (n for n in schema.roles.framing(schema.columns) if n not in schema.roles.spatial)
         schema = schema.update({name: self.infer(schema.columns[name]) for name in images})
@@ -160,6 +177,8 @@ class Decode(Operation):
         images, masks = self._names(batch)
         alone: set[int] = set()
         areas, is_special = [0], self.mode != "rgb" or self.draft
+        if any(name in batch.roles.in_colours for name in masks):
+            return batch.each_row()
         for name in (*images, *masks):
             if (files := files_in(batch, name)) is None:
                 if not (isinstance(first := batch.first(name), Images) or is_image(first)):
@@ -189,6 +208,11 @@ class Decode(Operation):
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
         images, masks = self._names(batch)
         for name in images:
+            if batch.roles.masks_upright and self.exif is not True and is_unread(batch.first(name)):
+                raise SpecError(
+                    f"has exif={self.exif!r}, but RemapMask has already read the mask and turned "
+                    "it upright. Put RemapMask after Decode, in the same list."
+                )
             self._decode_images(batch, name)
         for name in masks:
             self._decode_masks(batch, name)
@@ -218,19 +242,31 @@ class Decode(Operation):
         if (files := files_in(batch, name)) is not None:
             batch.columns[name] = self._plan_column(batch, name, files, is_mask=True)
         elif is_pillow(value := batch.first(name)):
-            batch.put(name, Images.of(decode_mask(value, self._request), "HW", owned=True))
+            pixels = decode_mask(value, self._request, colours=name in batch.roles.in_colours)
+            batch.put(name, Images.of(pixels, "HWC" if pixels.ndim > 2 else "HW", owned=True))
         elif isinstance(value, list) and value and isinstance(value[0], ENCODED_TYPES):
             batch.put(name, [decode_mask(file, self._request) for file in value])
 
     def _plan_column(self, batch: Batch, name: str, files: Files, *, is_mask: bool) -> Images:
+        in_colours = is_mask and name in batch.roles.in_colours
         if not (files.items and type(part := files.items[0]) is FileWindow):
+            if in_colours:
+                return self._plan_colours(batch, files)
             return self._plan_files(batch, files, is_mask=is_mask)
         images = self._plan_column(batch, name, part.file, is_mask=is_mask)
         if (images.height, images.width) != part.size_of_whole:
             raise DataError(part.misfit(images, part.size_of_whole), path=part.path)
+        if in_colours:
+            return _window_of_colours(images, part.window)
         fill = (batch.roles.fill_of(name) or 0) if is_mask else 0
         annotation_specs.check_mask_fill(name, fill, images.dtype)
         images.move(part.window._replace(fill=fill))
+        return images
+
+    def _plan_colours(self, batch: Batch, file: Files) -> Images:
+        images = self._of_colours._plan_files(batch, file, is_mask=False)
+        if type(file[0]) is not ReportedMask:
+            warn_if_lossy(lone_format(file))
         return images
 
     def _plan_files(self, batch: Batch, files: Files, *, is_mask: bool) -> Images:
@@ -269,3 +305,27 @@ class Decode(Operation):
 
     def _to_bytes(self, pixels: Array, rng: Rng) -> Array:
         return to_bytes(pixels, self._request)
+
+
+def is_unread(value: Any) -> bool:
+    """Say whether a value is a file or a Pillow image."""
+    return isinstance(value, ENCODED_TYPES) or is_pillow(value)
+
+
+def read_mask_early(batch: Batch, name: str) -> None:
+    """Decode a lone sample's mask, for a step that has no `Decode` before it."""
+    roles = batch.roles
+    alone = batch.with_columns({name: batch.columns[name]}, roles.declare({name: "mask"}))
+    Decode(max_pixels=roles.max_pixels)._decode_masks(alone, name)
+    batch.columns[name], batch.roles = alone.columns[name], roles.vary(masks_upright=True)
+
+
+def _window_of_colours(images: Images, window: Window) -> Images:
+    """Cut a tile. Its padding gets no colour, since a mask's fill is a class."""
+    top, left, height, width = window[:4]
+    inside = min(height, images.height - top), min(width, images.width - left)
+    images.move(Window(top, left, *inside))
+    if inside != (height, width):
+        images = Images.of(finish(images).astype(np.int16), "HWC", owned=True)
+        images.move(Window(0, 0, height, width, NO_COLOUR))
+    return images

@@ -8,10 +8,7 @@ import numpy as np
 
 from pixelmill.transforms import kernels
 from pixelmill.transforms.backends.annotations import annotation_specs
-from pixelmill.transforms.codecs import is_pillow
-from pixelmill.transforms.codecs.files import ENCODED_TYPES
-from pixelmill.transforms.codecs.mask import decode_mask
-from pixelmill.transforms.codecs.pixels import Request
+from pixelmill.transforms.codecs.mask import NO_COLOUR
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import SpecError
 from pixelmill.transforms.core.params import Between, Length, Some
@@ -25,6 +22,7 @@ from pixelmill.transforms.engine.runner import Step
 from pixelmill.transforms.engine.tensor_op import TensorOp, runner_of
 from pixelmill.transforms.ops.bases.choice import Container
 from pixelmill.transforms.ops.bases.operation import Operation, register
+from pixelmill.transforms.ops.decode import is_unread, read_mask_early
 
 _Class = Annotated[int, Between(-(2**31), 2**31 - 1)]
 _Colour = Annotated[Sequence[Annotated[int, Between(0, 255)]], Length((3,))]
@@ -36,7 +34,7 @@ class RemapMask(Operation):
 
     It acts on the column `mask`, or on those that `map` names. The result is (H, W), and keeps
     the mask's dtype if that can hold the classes. Put it before steps that pad the mask. For
-    files in colours, put it in the same list as `Decode`, or before it.
+    files in colours, put it in the same list as `Decode`.
 
     Args:
         mapping: The class for each number, or for each (R, G, B) colour.
@@ -86,7 +84,7 @@ class RemapMask(Operation):
 
     @cached_property
     def first_steps(self) -> tuple[Operation, ...]:
-        return (_ReadColours(),) if self._channels > 1 else ()
+        return (_NoteColours(),) if self._channels > 1 else ()
 
     def _masks(self, columns: Collection[str], roles: Roles) -> list[str]:
         if not (masks := _class_masks(columns, roles)):
@@ -111,8 +109,25 @@ class RemapMask(Operation):
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
         for name in self._masks(batch.columns, batch.roles):
-            _read(batch, name, colours=self._channels > 1)
-            batch.put(name, self._remapped(name, annotations.as_array(name, batch.first(name))))
+            if is_unread(batch.first(name)):
+                for step in self.first_steps:  # outside a pipeline, none has run
+                    step.plan_batch(batch, rng)
+                read_mask_early(batch, name)
+            mask = annotations.as_array(name, batch.first(name))
+            if self._channels > 1 and mask.dtype == np.int16 and (mask == NO_COLOUR).any():
+                batch.put(name, self._padded(name, mask, batch.roles))
+            else:
+                batch.put(name, self._remapped(name, mask))
+        if self._channels > 1:
+            batch.roles = batch.roles.vary(in_colours=())
+
+    def _padded(self, name: str, mask: Array, roles: Roles) -> Array:
+        """Return the classes of a tile in colours, with the mask's fill in its padding."""
+        padding, fill = mask == NO_COLOUR, roles.fill_of(name) or 0
+        classes = self._remapped(name, np.where(padding, self.mapping[0][0], mask).astype(np.uint8))
+        annotation_specs.check_mask_fill(name, fill, classes.dtype)
+        classes[padding[..., 0]] = fill
+        return classes
 
     def _remapped(self, name: str, mask: Array) -> Array:
         if mask.shape[2:] != (self._channels,) and (mask.ndim, self._channels) != (2, 1):
@@ -139,9 +154,10 @@ class RemapMask(Operation):
 
 
 @dataclass(frozen=True)
-class _ReadColours(Operation):
-    """The step that decodes a mask in colours, before `Decode` can refuse it."""
+class _NoteColours(Operation):
+    """The step that tells `Decode` to read a mask's colours, which it would refuse."""
 
+    needs_pixels = False
     is_bookkeeping = True
 
     @property
@@ -149,11 +165,10 @@ class _ReadColours(Operation):
         return False
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
-        for name in _class_masks(batch.columns, batch.roles):
-            _read(batch, name, colours=True)
+        batch.roles = batch.roles.vary(in_colours=tuple(_class_masks(batch.columns, batch.roles)))
 
 
-_ReadColours.name = RemapMask.name  # for errors
+_NoteColours.name = RemapMask.name  # for errors
 
 
 def _class_masks(columns: Collection[str], roles: Roles) -> list[str]:
@@ -162,13 +177,6 @@ def _class_masks(columns: Collection[str], roles: Roles) -> list[str]:
         return roles.subjects(columns)
     masks = [name for name in roles.named(columns, "mask") if name != "pixel_mask"]
     return masks if len(masks) == 1 else [name for name in masks if name == "mask"]
-
-
-def _read(batch: Batch, name: str, *, colours: bool) -> None:
-    """Decode a lone sample's mask, if it is a file or a Pillow image."""
-    if is_pillow(value := batch.first(name)) or isinstance(value, ENCODED_TYPES):
-        request = Request(max_pixels=batch.roles.max_pixels)
-        batch.put(name, decode_mask(value, request, colours=colours))
 
 
 @register("WithMaskFill")

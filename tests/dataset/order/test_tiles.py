@@ -6,6 +6,7 @@ import random
 import tarfile
 import zipfile
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -82,6 +83,35 @@ def test_files_are_cut_before_or_after_decode(scenes, order):
             mask = np.pad(image[..., 0] % 5, (below, (0, 0)), constant_values=decode.mask_fill)
             assert_same(batch["image"][row], np.pad(image, (below, (0, 0), (0, 0))))
             assert_same(batch["mask"][row], mask)
+
+
+@pytest.mark.parametrize("side", [4, 520])
+@pytest.mark.parametrize("kind", ["RGB", "RGBA", "PGM", "white is zero", "palette mask"])
+def test_a_cached_tile_keeps_its_values_and_its_colours(kind, side):
+    values = np.random.default_rng(0).integers(0, 2**16, (side, side + 1, 4), np.uint16)
+    file, name = io.BytesIO(), "image"
+    if kind == "PGM":
+        values = (values[..., :1] % 4).astype(np.uint8)
+        file.write(b"P5 %d %d 3\n" % (side + 1, side) + values.tobytes())
+        colours = values * 85
+    elif kind == "white is zero":
+        tifffile.imwrite(file, (values := values[..., :1] // 257 * 257)[..., 0], photometric=0)
+        colours = 255 - values // 257
+    elif kind == "palette mask":
+        picture = Image.fromarray(values := (values[..., 0] % 2).astype(np.uint8))
+        picture.putpalette([9, 9, 9, 7, 7, 7])
+        picture.save(file, "PNG")
+        colours, name = 9 - 2 * values[..., None], "mask"
+    else:
+        file.write(imagecodecs.png_encode(values := values[..., : len(kind)].copy(), level=0))
+        colours = values[..., :3] >> 8  # as Pillow has them
+    tiles = ds.Arrays(**{"image": [file.getvalue()], name: [file.getvalue()]}).tiles(side).cache()
+    assert_same(tiles.map(T.Decode("unchanged"))[1][name], values[:, 1:])
+    assert (tiles.map(T.Decode())[1]["image"] == colours[:, 1:]).all()
+    if kind == "RGBA":
+        alpha = values[..., 3:] >> 8
+        blended = tiles.map(T.Decode(background=0))[1]["image"]
+        assert (blended == np.rint(colours * (alpha / 255))[:, 1:]).all()
 
 
 def test_annotations_go_to_their_tiles_and_boxes_map_back():

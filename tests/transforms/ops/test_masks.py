@@ -1,7 +1,10 @@
 """RemapMask, and the fills of masks."""
 
+import io
+
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from scenes import dataset
 from support import assert_same, noise
@@ -54,6 +57,56 @@ def test_files_in_colours_are_read_before_or_after_decode(mode, tmp_path):
     ):
         (batch,) = data.map(ops).batch(2)
         assert_same(batch["mask"], np.stack([CLASSES[:, ::-1]] * 2))
+
+
+def in_colours(mode, format="PNG", **options):
+    picture = Image.fromarray(2 - CLASSES)
+    picture.putpalette(COLOURS[::-1].tobytes())
+    picture.convert(mode).save(file := io.BytesIO(), format, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["P PNG", "RGB PNG", "P TIFF", "RGB TIFF"])
+def test_tiles_in_colours_are_remapped_and_padded_with_the_fill(kind):
+    file = in_colours(*kind.split())
+    tiles = ds.Arrays(image=[file], mask=[file]).tiles((14, 8))
+    halves = np.stack([CLASSES[:, :8], CLASSES[:, 8:]])[..., ::-1]
+    decode, flip = T.Decode(), T.HorizontalFlip()
+    for ops in ([decode, BY_COLOUR, flip], [BY_COLOUR, decode, flip], [decode, flip, BY_COLOUR]):
+        chain = T.Pipeline(ops, mask_fill=255)
+        (batch,) = tiles.map(chain).batch(2)
+        assert_same(batch["mask"], np.pad(halves, ((0, 0), (0, 2), (0, 0)), constant_values=255))
+        (batch,) = tiles.cache().map(chain).batch(2)  # which pads with black
+        assert_same(batch["mask"], np.pad(halves, ((0, 0), (0, 2), (0, 0))))
+    assert_same(tiles.map(BY_COLOUR)[1]["mask"][:12], CLASSES[:, 8:])
+
+
+def test_colours_are_read_as_decode_says():
+    (exif := Image.Exif())[274] = 3
+    file = in_colours("RGB", exif=exif)
+    for given in (file, Image.open(io.BytesIO(file))):
+        sample = {"image": given, "mask": given}
+        assert_same(T.Pipeline([T.Decode(exif=False), BY_COLOUR])(sample)["mask"], CLASSES)
+        assert_same(T.Pipeline([T.Decode(), BY_COLOUR])(sample)["mask"], CLASSES[::-1, ::-1])
+        with pytest.raises(T.SpecError, match=r"exif=False.*RemapMask after Decode"):
+            T.Pipeline([BY_COLOUR, T.Decode(exif=False)])(sample)
+    allowed = T.Pipeline([T.Decode(exif=False), BY_COLOUR], max_pixels=100)
+    assert_same(allowed(image=file, mask=file)["mask"], CLASSES)
+
+
+def test_a_pillow_mask_in_colours_needs_no_decode():
+    mask = Image.open(io.BytesIO(in_colours("P")))
+    out = T.Pipeline([T.HorizontalFlip(), BY_COLOUR])(image=noise(12, 16, 3), mask=mask)
+    assert_same(out["mask"], CLASSES[:, ::-1])
+
+
+def test_a_tiff_in_colours_is_read_by_windows():
+    classes = np.tile(CLASSES, (8, 6))
+    tifffile.imwrite(file := io.BytesIO(), COLOURS[classes], tile=(16, 16))
+    chain = T.Pipeline(
+        [T.Decode(max_pixels=400), T.Crop((5, 7), (20, 20)), BY_COLOUR], max_pixels=400
+    )
+    assert_same(chain(image=file.getvalue(), mask=file.getvalue())["mask"], classes[5:25, 7:27])
 
 
 @pytest.mark.parametrize("mapping", [{}, {1: 0, (1, 2, 3): 1}, [(1, 0), (1, 2)], {(0, 0, 256): 1}])

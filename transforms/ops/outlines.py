@@ -88,7 +88,7 @@ class FitBoxes(_FromShapes):
 
     A box that is turned or cropped grows looser than its object, so put this op after such steps.
     It adds the column if there is none. An instance of which nothing is left in the image is
-    dropped. One that never had a polygon keeps its box.
+    dropped. One that never had a polygon or a mask keeps its box.
 
     Example:
         data.map([T.Decode(), T.RandomRotation(30), T.FitBoxes(), T.SanitizeBoundingBoxes()])
@@ -109,7 +109,8 @@ class FitBoxes(_FromShapes):
         if batch.roles.of[source] == "masks":
             masks = annotations.as_array(source, batch.first(source))
             annotation_specs.check_shape(source, "masks", masks.shape)
-            fitted, has_shape = Ragged.of([_round_masks(masks)]), np.ones(len(masks), bool)
+            fitted = Ragged.of([_round_masks(masks)])
+            has_shape = fitted.values.any(1)
         else:
             shapes = _polygons(batch, source)
             shown = outlines.clipped(shapes.values, annotations.frame(batch)[1:], shapes.owners)
@@ -122,9 +123,11 @@ class FitBoxes(_FromShapes):
         if names:
             old = annotations.read_boxes(batch)
             shares = annotations.visible_shares(batch, old)
+            if batch.roles.of[source] == "masks":
+                has_shape |= annotations.had_masks(batch, old)
             fitted.values[~has_shape] = old.values[~has_shape]
         annotations.put_instances(batch, (*names, "boxes")[0], fitted)
-        annotations.note_visible(batch, fitted, shares)
+        annotations.note_visible(batch, fitted, shares, has_shape)
         annotations.keep(batch, fitted, (fitted.values[:, 2:] > fitted.values[:, :2]).all(1))
 
 

@@ -206,6 +206,23 @@ def test_fitting_keeps_a_box_without_a_polygon_and_drops_one_whose_polygon_has_g
     assert (out["labels"], out["boxes"].tolist()) == (["plain"], [[1, 2, 3, 4]])
 
 
+def test_fitting_keeps_a_box_without_a_mask_and_drops_one_whose_mask_has_gone():
+    masks = np.zeros((3, 20, 20), np.uint8)
+    masks[1, 15:19, 15:19] = masks[2, 2:4, 3:6] = 1
+    sample = {
+        "image": np.zeros((20, 20), np.uint8),
+        "masks": masks,
+        "boxes": np.float32([[1, 2, 13, 4], [5, 5, 19, 19], [0, 0, 9, 9]]),
+        "labels": np.arange(3),
+    }
+    assert T.FitBoxes()(sample)["boxes"].tolist() == [[1, 2, 13, 4], [15, 15, 19, 19], [3, 2, 6, 4]]
+    cropped = dataset(sample).map([T.Crop((0, 0), (10, 10)), T.VerticalFlip()])
+    for data in (cropped, cropped.cache()):
+        out = data.map([T.FitBoxes(), T.FitBoxes()])[0]
+        assert out["labels"].tolist() == [0, 2]
+        assert out["boxes"].tolist() == [[1, 6, 10, 8], [3, 6, 6, 8]]
+
+
 def test_by_name_alone_the_columns_pass_through():
     sample = outlined() | turned()
     out = T.HorizontalFlip()(sample)

@@ -289,3 +289,14 @@ def test_what_loads_does_not_depend_on_what_is_imported():
         serialization.loads(text)
     assert_same(pickle.loads(pickle.dumps(pipeline))(image, seed=1), pipeline(image, seed=1))
     T.check_op(pipeline, image)
+
+
+def test_tiles_that_a_wrapped_step_has_moved_are_not_stitched():
+    def stitched(step):
+        (batch,) = dataset({"image": picture()}).tiles(40).map(wrapped(step)).batch(4).at_epoch(0)
+        return T.Stitcher().add(batch, batch["image"][..., 0])
+
+    with pytest.raises(T.SpecError, match="only a resize"):
+        stitched(A.SafeRotate((90, 90), p=1))
+    for step in (A.Resize(20, 20, area_for_downscale="image"), A.ChannelDropout(p=1)):
+        assert stitched(step)[0]["logits"].shape == (60, 80)

@@ -49,8 +49,14 @@ def note_moved_tiles(batch: Batch, step: Moved, where: PerRow) -> None:
             moved = moved | shifts | (before[0] != after[0]) | (before[1] != after[1])
         elif not isinstance(move, Scale):
             moved = True
-    marks = np.logical_or(batch.columns["tile_moved"], np.logical_and(moved, where))
-    batch.columns["tile_moved"] = marks if batch.stacked else marks.tolist()
+    mark_moved_tiles(batch, np.logical_and(moved, where))
+
+
+def mark_moved_tiles(batch: Batch, rows: PerRow = True) -> None:
+    """Mark some rows, if they are tiles, as no longer lying on their image."""
+    if "tile_moved" in batch.columns:
+        marks = np.logical_or(batch.columns["tile_moved"], rows)
+        batch.columns["tile_moved"] = marks if batch.stacked else marks.tolist()
 
 
 @dataclass
@@ -175,8 +181,8 @@ def _tiles(batch: Any, logits: Any) -> list[tuple[dict[str, Any], Array]]:
     kept = [(row, array) for row, array in pairs if not (row.get("padded") or row.get("replaced"))]
     if any(row["tile_moved"] for row, _ in kept):
         raise SpecError(
-            "a step after tiles() has flipped, cropped, padded or warped the tiles, so their "
-            "logits no longer lie on the image. Of such steps, only a resize can be undone."
+            "a step after tiles() has flipped, cropped, padded, warped or joined the tiles, so "
+            "their logits no longer lie on the image. Of such steps, only a resize can be undone."
         )
     return [(row, _at_size(array, *row["tile_window"][2:])) for row, array in kept]
 

@@ -20,11 +20,13 @@ from pixelmill.transforms.core.spec import UNKNOWN, Array
 from pixelmill.transforms.engine import annotations
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.columns import Ragged
+from pixelmill.transforms.engine.stitching import mark_moved_tiles
 from pixelmill.transforms.ops.bases.operation import Operation, register
 from pixelmill.transforms.pixels import albumentations
 from pixelmill.transforms.program.images import Images
 
 _VOLUMES = ("volume", "volumes", "mask3d", "masks3d")
+_RESIZES = ("LongestMaxSize", "RandomScale", "Resize", "SmallestMaxSize")
 _FOLLOWING = ("mask", "masks", "boxes", "keypoints")
 
 # Gives one target, such as "mask", after the draws that were made for a sample.
@@ -155,6 +157,9 @@ class Wrapped(Operation):
             kinds = ("mask", "masks") if self.loses_geometry else ("mask",)
             names = [n for n in batch.roles.named(batch.columns, *kinds) if n not in images]
             masks = {n: annotations.masks_of(batch, n, size, len(first.frames)) for n in names}
+        masked = None
+        if self.loses_geometry and batch.roles.boxes(batch.columns):
+            masked = annotations.had_masks(batch, annotations.read_boxes(batch))
         for each in (transform, twin):
             self._set_limits(each, True)
         drawn = albumentations.draw(transform, rng.bits(), self._data(batch, first, masks))
@@ -178,8 +183,9 @@ class Wrapped(Operation):
         if self.loses_geometry:
             move = ForeignMove(self.transform, partial(self._points, twin, drawn), size_after)
             _follow_keypoints(batch, move)
-            _follow_boxes(batch, on_instances, size, size_after)
+            _follow_boxes(batch, on_instances, size, size_after, masked)
             batch.trail = trail.lost(batch.trail, batch.slots, f"{move.name} reports no moves")
+            mark_moved_tiles(batch, self.transform not in _RESIZES)
             if batch.history is not None:
                 batch.history.append(move)
 
@@ -258,7 +264,11 @@ def _shares(batch: Batch, name: str, size: tuple[int, int]) -> Array:
 
 
 def _follow_boxes(
-    batch: Batch, apply: _Apply, before: tuple[int, int], after: tuple[int, int]
+    batch: Batch,
+    apply: _Apply,
+    before: tuple[int, int],
+    after: tuple[int, int],
+    masked: Array | None,
 ) -> None:
     names = batch.roles.boxes(batch.columns)
     if not names:
@@ -277,7 +287,7 @@ def _follow_boxes(
         column = Ragged(clipped.astype(np.float32), np.array([len(boxes)]))
         annotations.put_instances(batch, name, column)
     spared = coordinates.areas(clipped) / np.maximum(coordinates.areas(whole), 1e-12)
-    annotations.note_visible(batch, column, shares * spared)
+    annotations.note_visible(batch, column, shares * spared, masked)
     batch.roles = batch.roles.with_moved_boxes
     annotations.keep(batch, column, (spared > 0) & (coordinates.areas(given.values) > 0))
 

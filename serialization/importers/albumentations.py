@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +12,7 @@ from pixelmill.serialization.importers import assembly
 from pixelmill.serialization.importers.albumentations_ops import TRANSFORMS, USUALLY_ON
 from pixelmill.serialization.importers.assembly import Ops
 from pixelmill.serialization.importers.entry import Entry
-from pixelmill.transforms.core.errors import FormatError, brief
+from pixelmill.transforms.core.errors import FormatError, brief, warn
 from pixelmill.transforms.core.params import argument
 from pixelmill.transforms.ops.imported import DecodeIfNeeded, FilterBoxes
 from pixelmill.transforms.ops.imported_points import WithPointList
@@ -20,6 +20,7 @@ from pixelmill.transforms.ops.imported_wrapped import Wrapped
 from pixelmill.transforms.pixels import albumentations as library
 
 _CLASS = "__class_fullname__"
+_TARGETS = "additional_targets"
 _CHANCES = ("p", "always_apply")
 _CONTAINERS = {
     "Compose": 1,
@@ -41,6 +42,13 @@ _BOX_FORMATS = {
 }
 _POINT_FORMATS = {name: name for name in ("xy", "yx", "xya", "xys", "xyas", "xysa")} | {"xyz": "xy"}
 _ROLES = {"image": "image", "mask": "mask", "masks": "masks", "bboxes": "boxes"}
+# Albumentations' targets that we have no role for.
+_STACKS = ("images", "volume", "volumes", "mask3d", "masks3d")
+# These move boxes, and never cut one off.
+_KEEPING_BOXES = (
+    "D4", "HorizontalFlip", "LongestMaxSize", "Pad", "PadIfNeeded", "RandomRotate90", "RandomScale",
+    "Resize", "SmallestMaxSize", "SquareSymmetry", "Transpose", "VerticalFlip",
+)  # fmt: skip
 # These fill a mask's border.
 _BORDERED = (
     "Affine", "CenterCrop", "CropAndPad", "ElasticTransform", "GridDistortion", "OpticalDistortion",
@@ -85,30 +93,35 @@ def from_albumentations(config: Any, *, wrap: bool = False) -> T.Pipeline:
         ops = chain.translate(config.get("transform", config), "transform", outermost=True)
     except RecursionError:
         raise FormatError("its transforms are nested too deeply") from None
+    chain.check_box_lists()
     if chain.refusals:
         raise FormatError(chain.complaint())
     # A sample of volumes has no image to decode.
-    first = [] if any(map(_takes_volumes, ops)) else [DecodeIfNeeded()]
+    first = [] if any(map(_takes_volumes, ops)) else [DecodeIfNeeded(unmoved=_STACKS)]
     return assembly.assemble(
         [*first, *ops], roles=chain.roles or None, mask_fill=chain.mask_fill or 0
     )
 
 
-def _described(transform: Any) -> dict[str, Any]:
-    """Return what `A.to_dict` makes of a transform. That itself raises for `FDA` and its like."""
+def _described(transform: Any, inherited: Collection[str] = ()) -> dict[str, Any]:
+    """Return what `A.to_dict` makes of a transform. That itself raises for `FDA` and its like.
+
+    It also leaves out what `add_targets` has added to anything but a `Compose`.
+    """
+    added = getattr(transform, "_additional_targets", {})
+    own = {name: kind for name, kind in added.items() if name not in inherited}
+    targets = {_TARGETS: own} if own else {}
     if hasattr(transform, "transforms") and not hasattr(transform, "targets"):
         childless = copy.copy(transform)
         childless.transforms = []
-        return {
-            **childless.to_dict_private(),
-            "transforms": list(map(_described, transform.transforms)),
-        }
+        children = [_described(child, {*inherited, *own}) for child in transform.transforms]
+        return {**targets, **childless.to_dict_private(), "transforms": children}
     kind = type(transform)
     if not kind.__module__.startswith("albumentations.") or kind.__name__ == "Lambda":
         return {_CLASS: f"{kind.__module__}.{kind.__name__}"}
     params = {"p": transform.p, **transform.get_transform_init_args()}
     params.pop("read_fn", None)  # it only serves `reference_images`, which are refused
-    return {_CLASS: kind.__name__, **params}
+    return {_CLASS: kind.__name__, **params, **targets}
 
 
 @dataclass
@@ -126,6 +139,8 @@ class _Chain:
     box_settings: dict[str, Any] = field(default_factory=dict)
     # The steps that drop boxes after each transform.
     box_filter: Ops = field(default_factory=list)
+    # The first thing that can drop a box.
+    dropper: str | None = None
     op_count: int = 0
 
     def translate(
@@ -146,6 +161,16 @@ class _Chain:
                 raise
             self.refusals.append(str(error))
 
+    def check_box_lists(self) -> None:
+        """Refuse several lists of boxes that would each lose rows of their own."""
+        names = [name for name, role in self.roles.items() if role == "boxes"]
+        if len(names) > 1 and self.dropper:
+            self.refusals.append(
+                f"{self.dropper} can drop boxes, and Albumentations drops those of {names} each by "
+                "itself, where here all columns of boxes lose the same rows. Put all boxes in "
+                "'bboxes', and tell them apart by one of its label_fields."
+            )
+
     def complaint(self) -> str:
         """Return the message that lists the refusals."""
         text = "\n".join(self.refusals[:_MOST_REFUSALS])
@@ -157,6 +182,7 @@ class _Chain:
 
     def _transform(self, node: Any, place: str) -> Ops:
         """Return our ops for a single transform or, if we refuse it and may wrap, the library's."""
+        node = {key: value for key, value in node.items() if key != _TARGETS}
         entry = _entry(node, place)
         if entry.name == "Lambda" or "." in entry.name:
             raise entry.error(
@@ -178,10 +204,13 @@ class _Chain:
         entry = _entry(node, place)
         with entry.translating():
             p = self._chance(entry)
+            self._add_targets(entry, outermost)
             if entry.name not in _CONTAINERS:
                 entry.ignore(*node)  # `_transform` reads them
                 ops = self._transform(node, place)
                 self._count(entry, ops)
+                if entry.name not in _KEEPING_BOXES and any(map(_moves, ops)):
+                    self.dropper = self.dropper or f"{place}: {entry.name}"
             elif entry.name == "Compose":
                 ops = self._compose(entry, outermost)
             else:
@@ -189,6 +218,20 @@ class _Chain:
             # These two pay no heed to force_apply, and the third spends its `p` on the choice.
             forced = forced and entry.name not in ("SomeOf", "RandomOrder")
             return _sometimes(ops, 1 if forced or entry.name == "OneOrOther" else p)
+
+    def _add_targets(self, entry: Entry, outermost: bool) -> None:
+        targets = entry.get(_TARGETS, None) or {}
+        if targets and not outermost and entry.name != "Compose":
+            # No error, since a transform keeps the targets of every Compose that it has been in.
+            warn(
+                f"{entry.place}: {entry.name} alone has the targets {list(targets)}, which are "
+                "left as they are. To transform them, add them to the outermost Compose."
+            )
+            return
+        for name, kind in targets.items():
+            target = Entry("", {name: kind}, f"{entry.place}.{_TARGETS}")
+            with self._noting():
+                self.roles[name] = target.choose(name, _ROLES)
 
     def _chance(self, entry: Entry) -> float:
         usual = _CONTAINERS.get(entry.name, 1 if entry.name in USUALLY_ON else 0.5)
@@ -263,10 +306,6 @@ class _Chain:
         entry.ignore("is_check_shapes", "strict", "save_applied_params", "seed")
         with self._noting():
             entry.only("mask_interpolation", None, 0, 6)
-        for name, kind in (entry.get("additional_targets", None) or {}).items():
-            target = Entry("", {name: kind}, f"{entry.place}.additional_targets")
-            with self._noting():
-                self.roles[name] = target.choose(name, _ROLES)
         if not outermost:
             for key in ("bbox_params", "keypoint_params"):
                 with self._noting():
@@ -302,6 +341,8 @@ class _Chain:
             self.box_settings = {"min_area": drop.min_area, "min_visibility": drop.min_visibility}
             self.box_settings["labels"] = next(iter(_labels(entry)), "labels")
             each = entry.get("check_each_transform", True)
+            if drop != FilterBoxes() or entry.get("clip", False):
+                self.dropper = entry.place
             if drop != FilterBoxes():
                 (self.box_filter if each else after).insert(0, drop)
         return before, after

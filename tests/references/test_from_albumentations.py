@@ -321,6 +321,15 @@ def test_the_angles_and_sizes_of_keypoints(form, degrees):
     close(imported(transform)(image=picture(), keypoints=points)["keypoints"], expected, 2e-4)
 
 
+def test_targets_that_were_added_to_something_else_than_a_compose():
+    sample = {"image": picture(), "right": picture(seed=5)}
+    for transform in (A.HorizontalFlip(p=1), A.OneOf([A.VerticalFlip()], p=1)):
+        transform.add_targets({"right": "image"})
+        close(from_albumentations(transform)(**sample)["right"], transform(**sample)["right"])
+        with pytest.warns(UserWarning, match=r"transforms\[0\]: .* alone has the targets"):
+            from_albumentations(A.Compose([transform]))
+
+
 def test_masks_and_additional_targets():
     steps = [A.CenterCrop(30, 30), A.PadIfNeeded(40, 41, fill_mask=255), A.InvertImg(p=1)]
     transform = A.Compose(steps, additional_targets={"right": "image", "depth": "mask"})

@@ -104,6 +104,27 @@ def test_refused_targets(params, message):
         imported(FLIP, **params)
 
 
+@pytest.mark.parametrize("name", ["images", "volume", "mask3d"])
+def test_stacks_that_would_not_move_are_refused(name):
+    clip = np.stack([picture()] * 2)
+    for given in (clip, list(clip)):
+        with pytest.raises(T.SpecError, match=rf"would transform \['{name}'\].*as image="):
+            imported(FLIP)(**{name: given}, masks=clip[..., 0])
+    out = imported(FLIP)(image=clip, masks=clip[..., 0], **{name: ["a.jpg"]})
+    assert_same([out["image"], out["masks"]], [clip[:, :, ::-1], clip[:, :, ::-1, 0]])
+
+
+def test_a_second_list_of_boxes_is_refused_where_boxes_can_be_dropped():
+    params = {"bbox_params": {"format": "pascal_voc"}, "additional_targets": {"more": "bboxes"}}
+    out = imported(FLIP, **params)(image=picture(), bboxes=[[0, 0, 9, 9]], more=[[1, 2, 3, 4]])
+    assert (out["bboxes"].tolist(), out["more"].tolist()) == ([[71, 0, 80, 9]], [[77, 2, 79, 4]])
+    with pytest.raises(FormatError, match=r"transforms\[1\]: Crop can drop boxes.*label_fields"):
+        imported(FLIP, CROP, **params)
+    params["bbox_params"]["min_area"] = 4
+    with pytest.raises(FormatError, match="bbox_params can drop boxes"):
+        imported(FLIP, **params)
+
+
 def test_a_refusal_lists_all_that_cannot_be_carried_over():
     choice = node("OneOf", node("RandomRain"), FLIP, node("Rotate", crop_border=True))
     with pytest.raises(FormatError) as caught:

@@ -1,5 +1,6 @@
 """Steps that importers use to match another library. They save and load, but are not exported."""
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import SpecError
 from pixelmill.transforms.core.params import (
     Between,
+    Late,
     NonNegative,
     Probability,
 )
@@ -19,7 +21,7 @@ from pixelmill.transforms.core.rng import Rng
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Array, Spec
 from pixelmill.transforms.engine import annotations
-from pixelmill.transforms.engine.batch import Batch
+from pixelmill.transforms.engine.batch import Batch, is_image
 from pixelmill.transforms.ops.bases.choice import Container, on_behalf
 from pixelmill.transforms.ops.bases.columns import ColumnOp
 from pixelmill.transforms.ops.bases.operation import Operation, register
@@ -31,8 +33,25 @@ from pixelmill.transforms.ops.decode import Decode
 class DecodeIfNeeded(Decode):
     """Decode files as `Decode` does, but take arrays and Pillow images as they stand.
 
-    They keep their channels, dtype and layout, so the steps after it can serve floats too.
+    They keep their channels, dtype and layout, so the steps after it can serve floats too. A
+    sample is refused if it has pixels in one of the columns `unmoved`, unless that has a role.
     """
+
+    _: KW_ONLY
+    unmoved: Late[Sequence[str]] = ()
+
+    def plan_batch(self, batch: Batch, rng: Rng) -> None:
+        if stranded := self._stranded(batch):
+            raise SpecError(
+                f"Albumentations would transform {stranded}, but here they would stay as they "
+                "are. Pass a clip as image=, with the shape (frames, H, W, C), or several images "
+                "under names of their own, with additional_targets."
+            )
+        super().plan_batch(batch, rng)
+
+    def _stranded(self, batch: Batch) -> list[str]:
+        names = (n for n in self.unmoved if n in batch.columns and n not in batch.roles.of)
+        return [name for name in names if _has_pixels(batch.first(name))]
 
     def output_spec(self, spec: Spec) -> Spec:
         return super().output_spec(spec) if spec.dtype in ("encoded", "text") else spec
@@ -43,6 +62,12 @@ class DecodeIfNeeded(Decode):
             super()._decode_images(batch, name)
         elif is_pillow(value):
             batch.images(name)
+
+
+def _has_pixels(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(is_image, value))
+    return len(getattr(value, "shape", ())) > 2
 
 
 @register("ByChannels")

@@ -37,6 +37,7 @@ class Seen(NamedTuple):
     headers: dict
     status: int
     sent: int
+    target: str = ""
 
 
 class WebServer(socketserver.ThreadingTCPServer):
@@ -44,7 +45,8 @@ class WebServer(socketserver.ThreadingTCPServer):
 
     `delay`: seconds before each reply.
     `faults`: what befalls the next requests, as any iterator. An item is None for a sound reply, a
-        status, "cut" for half a body, "drop" for no reply, or "stall" for a silence.
+        status, "cut" for half a body, "drop" for no reply, "stall" for a silence, or "unsized" for
+        a body without its length.
     `login`, `query`: the "user:password" and the query without which it answers 401 and 403.
     `redirect`: a URL to which each path is sent on.
     `ranges`, `etags`, `heads`: whether it knows of Range, of ETag and of HEAD.
@@ -108,13 +110,14 @@ class _Handler(socketserver.StreamRequestHandler):
         if not status:
             status, headers, start, size = self._plan(file, asked)
         sent = 0 if method == "HEAD" else size // 2 if fault == "cut" else size
-        server.seen.append(Seen(method, unquote(path), query, asked, status, sent))
+        server.seen.append(Seen(method, unquote(path), query, asked, status, sent, target))
+        headers |= {} if fault == "unsized" else {"Content-Length": size}
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        self.wfile.write(f"HTTP/1.1 {status} -\r\nContent-Length: {size}\r\n{lines}\r\n".encode())
+        self.wfile.write(f"HTTP/1.1 {status} -\r\n{lines}\r\n".encode())
         if sent:
             with open(file, "rb", buffering=0) as body:
                 self.connection.sendfile(body, start, sent)
-        return fault != "cut"
+        return fault not in ("cut", "unsized")
 
     def _refusal(self, method, file, query, asked):
         server = self.server

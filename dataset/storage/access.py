@@ -35,7 +35,8 @@ def _store(location: str, *, looks: bool = False) -> Store:
 
 def _open_archive(outer: Store, archive: str) -> None:
     stamp = outer.status(archive).stamp
-    if archive not in _archives or _archives[archive].stamp != stamp:
+    known = _archives.get(archive)
+    if not (known and known.stamp == stamp and known.outer is outer):
         _archives[archive] = ZipStore(outer, archive, stamp)
     _current.add(archive)
 

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, TypeVar
 from urllib.parse import unquote
 
 from pixelmill.dataset.storage.blobs import read_blob
-from pixelmill.dataset.storage.locations import is_web, normal, shown, web_parts
+from pixelmill.dataset.storage.locations import is_web, normal, real, shown, web_parts
 from pixelmill.dataset.storage.retries import SILENCE, RequestError, persist
 from pixelmill.dataset.storage.store import Status, StorageError, changed, os_error, status_of
 from pixelmill.dataset.storage.threads import parallel_map
@@ -30,11 +30,12 @@ _CREDENTIALS = {
     "AZURE_STORAGE_SAS_KEY.",
 }
 _WEB_CREDENTIALS = "Check the URL's password or signature, which may have expired."
+_NO_LENGTH = "the server's reply has no Content-Length. Download the file, and read the copy"
 # obstore's own limit covers a whole body, however large. Its retries would multiply ours.
 _OPTIONS = {"allow_http": True, "timeout": "1day", "read_timeout": f"{SILENCE}s"}
 _NO_RETRIES = {"max_retries": 0}
 # What obstore would spell otherwise if it were given the decoded path, and so spoil a signature.
-_SPELT = re.compile(r"%(2[146-9a-f]|3[abd]|40)|//|/$", re.I)
+_SPELT = re.compile(r"%(?!2[05])[2-7][0-9a-f]|//|/$", re.I)
 _PAGE = 1000
 
 
@@ -70,7 +71,7 @@ class Buckets:
         status = self._whole[location]
         write = partial(_download, location, status)
         size = None if end is None else end - start
-        return read_blob(shown(location), status.stamp, write, start, size), status
+        return read_blob(real(location), status.stamp, write, start, size), status
 
     def is_folder(self, folder: str) -> bool:
         return not is_web(folder) and _ask(
@@ -144,6 +145,8 @@ def _ask(location: str, request: Callable[[Any, str], Result]) -> Result:
         except obstore.exceptions.NotSupportedError:
             raise _NoRangesError from None
         except obstore.exceptions.BaseError as error:
+            if "Content-Length Header missing" in str(error):
+                raise OSError(errno.ENOTSUP, _NO_LENGTH, shown(location)) from None
             raise _failure(str(error)) from None
 
     return persist(location, attempt, _CREDENTIALS.get(location[:2], _WEB_CREDENTIALS))
@@ -175,9 +178,10 @@ def _store_and_key(location: str) -> tuple[Any, str]:
         return _bucket(f"{scheme}//{bucket}"), key.rstrip("/")
     origin, path, login, query = web_parts(location)
     query = query and f"?{query}"
-    if _SPELT.search(path):
+    key = unquote(path)
+    if _SPELT.search(path) or "\N{REPLACEMENT CHARACTER}" in key:
         return _site(origin + path + query, login), ""
-    return _site(origin + query, login), posixpath.normpath(unquote(path) or "/").lstrip("/")
+    return _site(origin + query, login), posixpath.normpath(key or "/").lstrip("/")
 
 
 @lru_cache(256)

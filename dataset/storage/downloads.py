@@ -13,7 +13,7 @@ from pixelmill.dataset.storage.blobs import mark_as_used, read_block, write_bloc
 from pixelmill.dataset.storage.buckets import Buckets
 from pixelmill.dataset.storage.folder import BLOCKS, building, entry_path
 from pixelmill.dataset.storage.hub import Hub
-from pixelmill.dataset.storage.locations import is_hub, shown
+from pixelmill.dataset.storage.locations import is_hub, real, shown
 from pixelmill.dataset.storage.store import Client, Span, Status, changed, size_in
 
 CLIENTS: tuple[Client, Client] = Buckets(), Hub()
@@ -60,7 +60,7 @@ def _fetch_unstamped(span: Span, keep: bool) -> bytes:
     """Return a whole file, which must stay what it was when this process first read it."""
 
     def path(mark: int) -> str:
-        return entry_path(BLOCKS, f"{shown(span.location)}\0content {mark}")
+        return entry_path(BLOCKS, f"{real(span.location)}\0content {mark}")
 
     def mark_of(content: bytes) -> int:
         return len(content) << 32 | zlib.crc32(content)
@@ -147,7 +147,7 @@ def _bounds(span: Span) -> tuple[int, int]:
 
 
 def _folder(span: Span) -> str:
-    return entry_path(BLOCKS, f"{shown(span.location)}\0{span.stamp}")
+    return entry_path(BLOCKS, f"{real(span.location)}\0{span.stamp}")
 
 
 def _note(folder: str, start: int, end: int) -> None:

@@ -1,5 +1,6 @@
 """The text of locations, and the secrets that users write into URLs."""
 
+import hashlib
 import os
 import posixpath
 import re
@@ -16,6 +17,12 @@ _BETWEEN = re.compile(r"::(?=\w+://)")
 _WEB = re.compile(r"(https?://)(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?", re.I)
 # In a bucket, a question mark may also be part of a pattern.
 _BUCKET = re.compile(r"([^/]*//)(?:([^/:]*:[^@]*)@)?([^/?]*)(.*?)(?:\?(\w[\w-]*=.*))?$", re.S)
+# The parts of a query by which S3, GCS, CloudFront and Azure sign a URL, anew for each run.
+_SIGNING = re.compile(
+    r"(x-amz-[\w-]+|x-goog-[\w-]+|awsaccesskeyid|googleaccessid|signature|expires|policy"
+    r"|key-pair-id|sig|se|st|skt|ske)=",
+    re.I,
+)
 
 # For each location that `locate` has returned without them, its "user:password" and its query.
 _secrets: dict[str, tuple[str, str]] = {}
@@ -127,5 +134,13 @@ def normal(location: str) -> str:
 
 
 def real(location: str) -> str:
-    """Return the one name that a location has however it is reached, as `os.path.realpath` does."""
-    return normal(location) if is_url(location) else os.path.realpath(location)
+    """Return the one name that a location has however it is reached, as `os.path.realpath` does.
+
+    It holds no secret. A query may choose the file, and so its hash is part of the name.
+    """
+    if not is_web(location):
+        return normal(location) if is_url(location) else os.path.realpath(location)
+    origin, path, _, query = web_parts(location)
+    choice = "&".join(part for part in query.split("&") if not _SIGNING.match(part))
+    mark = choice and "?" + hashlib.sha256(choice.encode(errors="surrogatepass")).hexdigest()
+    return normal(origin + path) + mark

@@ -22,6 +22,8 @@ _LEAST_TRIES = 3
 _FIRST_CONTACT = 2
 # How often a request waits for as long as a rate limit tells it to.
 _MOST_WAITS = 10
+# These say nothing of other files. A 400 may: it is also S3's answer to an expired token.
+_OF_ONE_FILE = (406, 414, 415, 451)
 # Clients and servers quote the request, whose query may be a signature.
 _QUERY = re.compile(r"(?<=\S)\?\S+|(?<=//)[^/\s]*@")
 
@@ -63,8 +65,10 @@ def persist(location: str, request: Callable[[], Result], credentials: str) -> R
             raise EOFError
         if status in (401, 403):
             raise RefusedError(f"{shown(location)}: access was refused ({cause}). {credentials}")
+        if status in _OF_ONE_FILE:
+            raise OSError(errno.ENOTSUP, f"the server answers {cause}", shown(location))
         if status and status < 500 and status not in (408, 429):
-            raise StorageError(f"{shown(location)}: {cause}")
+            raise RefusedError(f"{shown(location)}: {cause}")
         if wait and (waits := waits + 1) <= _MOST_WAITS:
             time.sleep(wait + _jitter.random())
             since = time.monotonic()

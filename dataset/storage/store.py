@@ -24,7 +24,7 @@ class StorageError(PixelmillError, OSError):
 
 
 class RefusedError(StorageError):
-    """A server has refused our credentials, or wants some."""
+    """A server has refused a request, as a rule for its credentials."""
 
 
 class ChangedError(StorageError):

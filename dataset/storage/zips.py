@@ -32,7 +32,7 @@ class ZipStore:
     """One version of the archive at `location`, which `outer` holds."""
 
     def __init__(self, outer: Store, location: str, stamp: str) -> None:
-        self._outer, self._location, self.stamp = outer, location, stamp
+        self.outer, self._location, self.stamp = outer, location, stamp
         facts = kept(f"zip 1 {real(location)}", stamp, self._read_directory)
         self._entries = facts["entries"]
         self._numbers: dict[str, int] = {name: at for at, name in enumerate(facts["names"])}
@@ -40,7 +40,7 @@ class ZipStore:
 
     def _read_directory(self) -> Facts:
         try:
-            with self._outer.open(self._location) as file:
+            with self.outer.open(self._location) as file:
                 return read_directory(file)
         except (zipfile.BadZipFile, ValueError, OverflowError, NotImplementedError) as error:
             cause = f"cannot read the zip archive: {error}"
@@ -88,11 +88,11 @@ class ZipStore:
     def read(self, span: Span) -> bytes:
         entry = self._entry(span.location)
         if _is_whole(entry, span):
-            content = self._outer.read(self._part(entry.start, entry.end - entry.start))
+            content = self.outer.read(self._part(entry.start, entry.end - entry.start))
             skip = _header_size(content)
             return b"".join(_unpacked(entry, iter([content[skip : skip + entry.packed]])))
         if entry.method == zipfile.ZIP_STORED:
-            return self._outer.read(self._inner(entry, span))
+            return self.outer.read(self._inner(entry, span))
         key, stamp = real(span.location), self.stamp
         return read_blob(key, stamp, partial(self._unpack, entry), span.start, span.size)
 
@@ -104,9 +104,9 @@ class ZipStore:
     def stored(self, span: Span) -> Span:
         entry = self._entry(span.location)
         if _is_whole(entry, span):
-            return self._outer.stored(self._part(entry.start, entry.end - entry.start))
+            return self.outer.stored(self._part(entry.start, entry.end - entry.start))
         is_plain = entry.method == zipfile.ZIP_STORED
-        return self._outer.stored(self._inner(entry, span) if is_plain else self._part(0, 0))
+        return self.outer.stored(self._inner(entry, span) if is_plain else self._part(0, 0))
 
     def _part(self, start: int, size: int) -> Span:
         return Span(self._location, start, size, self.stamp)
@@ -114,7 +114,7 @@ class ZipStore:
     def _inner(self, entry: Entry, span: Span) -> Span:
         """Return where part of a member's packed bytes lies in the archive."""
         if entry not in self._starts:
-            header = self._outer.read(self._part(entry.start, HEADER_BYTES))
+            header = self.outer.read(self._part(entry.start, HEADER_BYTES))
             self._starts[entry] = entry.start + _header_size(header)
         rest = max(entry.packed - span.start, 0)
         size = rest if span.size is None else min(span.size, rest)
@@ -122,7 +122,7 @@ class ZipStore:
 
     def _unpack(self, entry: Entry, file: BinaryIO) -> None:
         parts = (self._inner(entry, Span("", at, _PIECE)) for at in range(0, entry.packed, _PIECE))
-        file.writelines(_unpacked(entry, map(self._outer.read, parts)))
+        file.writelines(_unpacked(entry, map(self.outer.read, parts)))
 
 
 def _is_whole(entry: Entry, span: Span) -> bool:

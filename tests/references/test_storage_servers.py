@@ -220,6 +220,35 @@ def test_urls_that_differ_only_in_their_queries(web):
     ]
 
 
+@pytest.mark.parametrize("ranges", [True, False])
+def test_the_cache_folder_tells_queries_apart_but_not_signatures(web, tree, ranges):
+    web.etags, web.ranges = False, ranges
+
+    def read(query, content):
+        (tree / "get").write_bytes(content)
+        os.utime(tree / "get", (0, 0))
+        location = storage.locate(f"{web.url}/get?{query}")
+        stamp = storage.status(location).stamp
+        return storage.read(location, 1, 2, stamp), storage.read_run(location, 0, 3, stamp)
+
+    assert read("file=a&X-Amz-Signature=1", b"aaa") == (b"aa", b"aaa")
+    assert read("file=b&X-Amz-Signature=1", b"bbb") == (b"bb", b"bbb")
+    assert read("file=a&X-Amz-Signature=2", b"new") == (b"aa", b"aaa")
+
+
+def test_a_path_is_asked_for_as_it_was_spelt(web):
+    paths = [f"/a%{code:02X}b" for code in range(0x20, 0x100)] + ["/caf%C3%A9"]
+    assert not any(storage.exists(web.url + path) for path in paths)
+    assert [one.target for one in web.seen] == paths
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(451, "451"), ("unsized", "no Content-Length")])
+def test_what_befalls_one_file_is_a_bad_sample(web, fault, cause):
+    web.faults = iter([fault])
+    with pytest.raises(T.DataError, match=f"a.bin: .*{cause}"):
+        storage.file(f"{web.url}/a.bin").read()
+
+
 @pytest.mark.parametrize("content", [b"new", FILES["a.bin"][::-1]], ids=["shorter", "as long"])
 def test_a_changed_object(web, tree, content):
     location = f"{web.url}/a.bin"

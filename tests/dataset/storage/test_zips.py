@@ -85,3 +85,11 @@ def test_no_name_leads_out_of_an_archive(tmp_path, name):
     root = archive(tmp_path / "a.zip", {"a": b""})
     with pytest.raises(ValueError, match=r"leads out|urls=True"):
         storage.resolve(str(root), name)
+
+
+def test_an_archive_in_one_that_was_written_anew(tmp_path):
+    inner = archive(tmp_path / "inner.zip", {"a": CONTENT}).read_bytes()
+    for others in {}, {"note": b"more"}:
+        outer = archive(tmp_path / "outer.zip", {**others, "inner.zip": inner})
+        storage.refresh()
+        assert storage.read(f"{outer}/inner.zip/a") == CONTENT

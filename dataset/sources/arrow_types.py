@@ -63,6 +63,18 @@ def converter(kind: Any) -> Converter | None:
     return lambda value, read: value and [item(one, read) for one in value]
 
 
+def without_dictionaries(kind: Any) -> Any:
+    """Return a type that holds the same values, each by itself."""
+    kind = _undone(kind)
+    if pa.types.is_map(kind):
+        return pa.map_(without_dictionaries(kind.key_type), without_dictionaries(kind.item_type))
+    own = _fields(kind)
+    plain = [one.with_type(without_dictionaries(one.type)) for one in own]
+    if plain == own:
+        return kind
+    return pa.struct(plain) if pa.types.is_struct(kind) else pa.large_list(*plain)
+
+
 def _fields(kind: Any) -> list[Any]:
     """Return the fields of a struct, or the one of a list."""
     return [] if pa.types.is_map(kind) else [kind.field(n) for n in range(kind.num_fields)]

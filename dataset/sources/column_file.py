@@ -18,7 +18,12 @@ import pyarrow as pa
 
 from pixelmill.dataset import storage
 from pixelmill.dataset.sources import snappy
-from pixelmill.dataset.sources.arrow_types import converter, has_path, is_file_type
+from pixelmill.dataset.sources.arrow_types import (
+    converter,
+    has_path,
+    is_file_type,
+    without_dictionaries,
+)
 from pixelmill.dataset.sources.held import held, turn
 from pixelmill.dataset.storage import Span, StoredFile
 from pixelmill.transforms.codecs.file import File
@@ -137,8 +142,12 @@ class ColumnFile:
         """Return a value in a column that is neither narrow nor of files."""
         found = self._unpacked(group, name, row, self.location)
         assert found
-        schema = pa.schema([pa.field(name, self.types[name])])
-        return pa.ipc.read_record_batch(pa.py_buffer(found.read()), schema)[0][0].as_py()
+        batch = pa.ipc.read_record_batch(pa.py_buffer(found.read()), self._lone_rows(name))
+        return batch[0][0].as_py()
+
+    def _lone_rows(self, name: str) -> Any:
+        """Return the schema of a column's unpacked rows, which are stored with no dictionary."""
+        return pa.schema([pa.field(name, without_dictionaries(self.types[name]))])
 
     def _narrow_columns(self, group: int, names: Sequence[str]) -> _Columns:
         columns, most = _Columns(), _NARROW * self.counts[group] + 4096
@@ -203,7 +212,9 @@ class ColumnFile:
                 if name in self.file_columns:
                     yield from batch[0].to_pylist()
                 else:
-                    yield from (batch.slice(row, 1).serialize() for row in range(len(batch)))
+                    schema = self._lone_rows(name)
+                    for row in range(len(batch)):
+                        yield batch.slice(row, 1).cast(schema).serialize()
 
     def _read(self, start: int, size: int, *, again: bool = False) -> bytes:
         """Return some of the file. Parts of what is read `again` are not downloaded twice."""

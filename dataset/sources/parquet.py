@@ -74,24 +74,28 @@ class Parquet(ColumnSource):
         from pixelmill.dataset.sources.parquet_file import ParquetFile
 
         patterns: Any = [self.files] if isinstance(self.files, str) else self.files
-        locations, keys = zip(*chain.from_iterable(map(self._find, patterns)), strict=True)
+        locations, keys = zip(*self._find(patterns), strict=True)
         columns = [self.columns] if isinstance(self.columns, str) else self.columns
         wanted = Wanted(self.name, self.image, self.label, columns)
         return Columnar(ParquetFile, locations, wanted, partitions=_partitions(keys))
 
-    def _find(self, pattern: str) -> Iterator[tuple[str, dict[str, str]]]:
+    def _find(self, patterns: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
         """Yield each file, with the keys of its folders, such as `label=3`, that were not typed."""
-        typed = set(storage.locate(pattern).split("/"))
-        for name in storage.unbrace(pattern):
-            found = [path for one in storage.find(name) for path in self._files_at(one)]
-            if not found:
+        names = [(pattern, name) for pattern in patterns for name in storage.unbrace(pattern)]
+        matches = [storage.find(name) for _, name in names]
+        # Spark calls its folders "out.parquet", so each name is asked about.
+        urls = [one for found in matches for one in found if storage.is_url(one)]
+        storage.parallel_map(storage.is_file, [one for one in urls if one.endswith(".parquet")])
+        for (pattern, name), locations in zip(names, matches, strict=True):
+            typed = set(storage.locate(pattern).split("/"))
+            if not (found := [path for one in locations for path in self._files_at(one)]):
                 raise ParameterError(f"Parquet: found no file at {storage.shown(name)!r}")
             for path in found:
                 folders = [one.partition("=") for one in path.split("/")[:-1] if one not in typed]
                 yield path, {key: unquote(value) for key, mark, value in folders if key and mark}
 
     def _files_at(self, location: str) -> list[str]:
-        is_named = storage.is_url(location) and location.endswith(".parquet")
+        is_named = location.endswith(".parquet") and storage.is_file(location)
         if is_named or not storage.is_folder(location):
             return [location]
         paths = list(Lister(self.name, [".parquet", ".parq", ".pq"]).walk(location))

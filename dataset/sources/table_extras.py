@@ -28,6 +28,8 @@ class ExtraColumn:
         self.cells = PackedText()
         self._from_json, self._decimal_comma = from_json, decimal_comma
         self._kinds: set[type | None] = set()
+        # Whether any list of numbers holds a fraction.
+        self._has_fractions = False
         # Why the type may be a surprise. It reads after the column's name.
         self.doubt = ""
 
@@ -35,6 +37,7 @@ class ExtraColumn:
         """Add the cells of the next rows."""
         if self._from_json:
             self._kinds.update(None if cell is None else type(cell) for cell in cells)
+            self._has_fractions |= any(float in map(type, _numbers_in(cell)) for cell in cells)
             self.cells.extend([json.dumps(cell, ensure_ascii=False) for cell in cells])
             return
         # A list parted by spaces gives a run of numbers as a list.
@@ -53,7 +56,9 @@ class ExtraColumn:
             return float(text) if text.strip() else math.nan
         if kinds <= {str}:
             return value or ""
-        return _as_array(value) if isinstance(value, list) else value
+        if not _numbers_in(value):
+            return value
+        return np.array(value, np.float32 if self._has_fractions else np.int64)
 
     def take(self, rows: range) -> list[Any]:
         """Return the values of many rows."""
@@ -85,12 +90,12 @@ class ExtraColumn:
         return cell.replace(",", ".") if self._decimal_comma else cell
 
 
-def _as_array(items: list[Any]) -> Any:
-    """Return a list of numbers, or of equally long lists of them, as an array."""
-    rows = [item for item in items if isinstance(item, list)]
-    even = len(rows) == len(items) and len(set(map(len, rows))) == 1
-    values = [value for row in rows for value in row] if even else items
-    kinds = set(map(type, values))
-    if not kinds or not kinds <= {int, float} or max(map(abs, values)) >= 2**63:
-        return items
-    return np.array(items, np.int64 if kinds == {int} else np.float32)
+def _numbers_in(cell: Any) -> list[Any]:
+    """Return the numbers of a list, or of equally long lists, if an array can hold them."""
+    if not isinstance(cell, list):
+        return []
+    rows = [item for item in cell if isinstance(item, list)]
+    even = len(rows) == len(cell) and len(set(map(len, rows))) == 1
+    values = [value for row in rows for value in row] if even else cell
+    are_numbers = values and set(map(type, values)) <= {int, float}
+    return [] if not are_numbers or max(map(abs, values)) >= 2**63 else values

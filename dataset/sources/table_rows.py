@@ -103,7 +103,7 @@ class Rows:
                     written = list(record)
                     spelling = {key.strip().casefold(): key for key in written}
                     header = list(spelling)
-                    keys = keys or [header[at] for at in self._wanted.columns(header)]
+                    keys = keys or self._keys(header, [one for _, one in records])
                     labels = len(keys) - 1 - len(self._wanted.extras)
                     unlabelled = not labels and self._wanted.labels is None
                     if unlabelled and self._wanted.find(header, "label"):
@@ -111,6 +111,14 @@ class Rows:
                     picked = list(map(spelling.get, keys))
                 rows.append(tuple(map(record.get, picked)))
             yield Block([line for line, _ in records], _pick(rows, range(len(keys))), {})
+
+    def _keys(self, header: list[str], records: Sequence[Record]) -> list[str]:
+        """Return the wanted keys. An extra one that the first record lacks may be in the others."""
+        others = list(dict.fromkeys(key.strip().casefold() for one in records for key in one))
+        find = self._wanted.find
+        lacking = [name for name in self._wanted.extras if not find(header, "columns", name)]
+        header = header + [others[at] for name in lacking for at in find(others, "columns", name)]
+        return [header[at] for at in self._wanted.columns(header)]
 
     def _listed(self, head: list[str]) -> Iterator[Block]:
         """Yield the rows of a list parted by spaces, as Caffe and its heirs write it."""

@@ -423,3 +423,28 @@ def test_snappy_fragments_that_depend_on_each_other_are_not_cut():
     assert bytes(snappy.unpack(packed, 65540))[-8:] == bytes([252, 253, 254, 255] * 2)
     assert snappy.fragment_starts(packed) is None
     assert snappy.fragment_starts(b"\x80\x80\x04" + packed[3:-2]) == [3, len(packed) - 2]
+
+
+def test_wide_columns_of_categories(tmp_path):
+    import pyarrow as pa
+
+    texts = [f"{n % 4} " * 3000 for n in range(7)]
+    words = pa.array(texts).dictionary_encode()
+    table = pa.table(
+        {
+            "image": [photo(n) for n in range(7)],
+            "alone": words,
+            "listed": pa.ListArray.from_arrays(range(8), words),
+            "named": pa.StructArray.from_arrays([words], ["word"]),
+        }
+    )
+    data = ds.Parquet(write_table(table, tmp_path / "a.parquet", row_group_size=3))
+    for name in "alone", "listed", "named":
+        assert [sample[name] for sample in data] == table[name].to_pylist()
+
+
+def test_hashes_keep_their_digits_in_a_batch(tmp_path):
+    hashes = [2**64 - 1, 2**62 + 1]
+    table = {"image": [photo(0)] * 2, "hash": np.array(hashes, np.uint64)}
+    data = ds.Parquet(write_table(table, tmp_path / "a.parquet")).select("hash").batch(2)
+    assert data[0]["hash"].tolist() == hashes

@@ -1,6 +1,7 @@
 """`Parquet` and `HuggingFace` in zip archives, on servers and on the Hub."""
 
 import pickle
+import shutil
 import subprocess
 import sys
 import threading
@@ -302,3 +303,8 @@ def test_each_file_has_its_own_path_for_the_crop_index(tmp_path):
     with ds.Loader(data.map(crop).map(crop, "other").batch(2)) as loader:
         assert len([*loader, *loader]) == 2
         assert loader.stats()["indexed_files"] == 4
+
+
+def test_a_folder_that_spark_named_like_a_file(root, s3, tmp_path):
+    shutil.copytree(root / "new/data", tmp_path / "out.parquet")
+    assert_as_folder(root, ds.Parquet(f"{s3.upload(tmp_path)}/out.parquet"))

@@ -2,6 +2,7 @@
 
 import threading
 from itertools import repeat
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -180,7 +181,7 @@ class GrowingColumn:
         if any(issubclass(kind, Deferred) for kind in kinds):
             return written_together(values, self._workers)
         if all(map(issubclass, kinds, repeat(_NUMBERS))):
-            return np.array(values)
+            return _numbers(values)
         if self._apart:
             return np.array(values) if _are_vectors(values) else values
         if self._listed or kinds <= _PLAIN:
@@ -219,6 +220,15 @@ def _are_vectors(items: list[Any]) -> bool:
         isinstance(item, np.ndarray) and item.ndim == 1 and item.shape == items[0].shape
         for item in items
     )
+
+
+def _numbers(values: list[Any]) -> Any:
+    """Return numbers as an array, or as they are if no dtype holds them exactly."""
+    array = np.array(values)
+    if array.dtype.kind != "f" or not all(isinstance(one, Integral) for one in values):
+        return array
+    # NumPy makes floats of integers on both sides of 2**63, as hashes are.
+    return np.array(values, np.uint64) if min(values) >= 0 else values
 
 
 def _form(value: Any) -> tuple[Any, ...] | None:

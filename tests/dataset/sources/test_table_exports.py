@@ -269,6 +269,17 @@ def test_lists_of_numbers_in_a_further_column_are_arrays(tmp_path):
     assert sample["words"] == ["a", "b"]
 
 
+def test_lists_of_numbers_have_one_dtype_in_all_rows(tmp_path):
+    records = [{"image": "a.jpg", "spot": spot} for spot in ([1, 2], [1.5, 2])]
+    data = opened(tmp_path, "\n".join(map(json.dumps, records)), columns=["spot"])
+    assert_same(data.select("spot").batch(2)[0]["spot"], np.array([[1, 2], [1.5, 2]], np.float32))
+
+
+def test_the_first_record_may_lack_a_further_column(tmp_path):
+    text = '{"image": "a.jpg"}\n{"image": "a.jpg", "Caption": "a cat"}'
+    assert [one["caption"] for one in opened(tmp_path, text, columns=["caption"])] == ["", "a cat"]
+
+
 def test_a_further_column_is_part_of_the_fingerprint(tmp_path):
     texts = (f"image,caption\na.jpg,{caption}\n" for caption in ("x", "y"))
     assert len({opened(tmp_path, t, columns=["caption"]).sample_fingerprint() for t in texts}) == 2

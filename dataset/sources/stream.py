@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any, NoReturn
 
@@ -14,6 +15,7 @@ from pixelmill.dataset.core.request import Request
 from pixelmill.dataset.sources.wrap import sample_of_item
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import FormatError, ParameterError, brief, warn
+from pixelmill.transforms.core.extras import is_instance
 from pixelmill.transforms.core.params import Parsed, Some, UnfitError
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.engine.batch import Sink, merge
@@ -40,8 +42,9 @@ class Stream(Dataset):
 
     Args:
         make: A function that returns an iterable. It is called for each epoch, with those of
-            `epoch`, `rank` and `world_size` that it names. It must give each rank its own share.
-            If it does not name `epoch`, and the iterable has `set_epoch`, that is called.
+            `epoch`, `rank` and `world_size` that it names and no `partial` has set. It must give
+            each rank its own share. If it does not name `epoch`, and the iterable has `set_epoch`,
+            that is called.
         columns: Names for the parts of items that are tuples.
 
     Example:
@@ -63,7 +66,8 @@ class Stream(Dataset):
     def _asked(self) -> list[str]:
         named = inspect.signature(self.make).parameters
         takes_all = any(one.kind is one.VAR_KEYWORD for one in named.values())
-        return [name for name in _OFFERED if takes_all or name in named]
+        bound = self.make.keywords if isinstance(self.make, partial) else {}
+        return [name for name in _OFFERED if (takes_all or name in named) and name not in bound]
 
     @property
     def is_stream(self) -> bool:
@@ -91,7 +95,11 @@ class Stream(Dataset):
         """Return an epoch's items, after the `samples` that left the iterable in `state`."""
         offered = dict(zip(_OFFERED, (epoch, *self.shard_ranks), strict=True))
         iterable = self.make(**{name: offered[name] for name in self._asked})
-        # Without it, Hugging Face's datasets repeat their order, and resume again in each epoch.
+        # These would keep a loaded state, and start from it in other passes too.
+        if state is not None and is_instance(iterable, "datasets", "IterableDataset"):
+            own, iterable = vars(iterable), object.__new__(type(iterable))
+            vars(iterable).update(own)  # `copy.copy` would share their attributes
+        # Without it, Hugging Face's datasets repeat their order.
         if "epoch" not in self._asked and hasattr(iterable, "set_epoch"):
             iterable.set_epoch(epoch)
         return OpenStream(iterable, samples, state)

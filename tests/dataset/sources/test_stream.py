@@ -1,5 +1,6 @@
 import pickle
 import queue
+from functools import partial
 from itertools import count, islice
 
 import numpy as np
@@ -166,3 +167,23 @@ def test_a_batch_comes_and_a_break_ends_while_the_iterable_waits():
 def test_what_a_stream_cannot_do_is_refused(use, error, message):
     with pytest.raises(error, match=message):
         use(ds.Stream(records))
+
+
+def test_what_a_partial_has_set_is_left_alone():
+    def make(epoch, rank, world_size):
+        return ({"label": n + 10 * epoch} for n in range(rank, 8, world_size))
+
+    loader = ds.Loader(ds.Stream(partial(make, rank=2, world_size=4)))
+    assert [[one["label"] for one in loader] for _ in range(2)] == [[2, 6], [12, 16]]
+
+
+@pytest.mark.heavy
+def test_a_loaded_state_does_not_stay_in_a_hugging_face_iterable():
+    rows = pytest.importorskip("datasets").Dataset.from_dict({"label": range(6)})
+    iterable = rows.to_iterable_dataset()
+    data = ds.Stream(lambda: iterable)
+    with ds.Loader(data) as first:
+        next(iter(first))
+        (resumed := ds.Loader(data)).load_state_dict(first.state_dict())
+    assert [one["label"] for one in resumed] == [1, 2, 3, 4, 5]
+    assert [one["label"] for one in ds.Loader(data)] == [0, 1, 2, 3, 4, 5]

@@ -22,6 +22,7 @@ from pixelmill.transforms.core.roles import COORDINATES, Roles
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import UNKNOWN
 from pixelmill.transforms.engine.batch import Batch, Sink, is_image
+from pixelmill.transforms.ops.bases.cutting import reshapes
 from pixelmill.transforms.ops.bases.operation import Operation
 from pixelmill.transforms.ops.device import ToDevice
 from pixelmill.transforms.ops.keep_geometry import keeps_geometry
@@ -121,6 +122,7 @@ class Map(Stage):
             if own not in chosen and spec.layout
         }
         columns = {name: spec for name, spec in before.columns.items() if name not in self._spent}
+        self._require_free(named, columns)
         roles = before.roles if self.output_names else _with_boxes_of(after.roles, before.roles)
         rules = after.roles.batching
         pairs = zip(named, after.columns, strict=True)
@@ -146,6 +148,18 @@ class Map(Stage):
         """The inputs that the op replaces by columns that it names itself."""
         renames = isinstance(self.op, Operation) and self.op.results_type is dict
         return self.input_names if renames and not self.output_names else ()
+
+    @cached_property
+    def _names_results(self) -> bool:
+        """Whether the op gives a processor's columns, whose names the user has not chosen."""
+        return bool(self._spent) and isinstance(self.op, Operation) and reshapes(self.op)
+
+    def _require_free(self, made: Collection[str], others: Collection[str]) -> None:
+        if self._names_results and (taken := [name for name in made if name in others]):
+            raise SpecError(
+                f"map: the results for {list(self.input_names)} would overwrite the columns "
+                f"{taken}. Rename those first."
+            )
 
     @cached_property
     def _new_roles(self) -> dict[str, str]:
@@ -182,6 +196,7 @@ class Map(Stage):
 
         def put_back(part: Batch) -> None:
             whole = batch if part.count == batch.count else batch.take(batch.rows_of(part))
+            self._require_free(part.columns, whole.columns)
             whole.columns.update(self._name(part.columns))
             whole.trail = part.trail if replaces_image else whole.trail
             if not self.output_names:

@@ -175,4 +175,5 @@ NOT_PIXELS = (
     "return_segmentation_masks",
     "return_tensors",
     "transformers_version",
+    "video_sampling",
 )

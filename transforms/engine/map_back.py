@@ -62,7 +62,8 @@ def map_back(
         keypoints: (N, K, 2 or more) in pixels, of which x and y move.
         mask: (H, W) class numbers, at the size of the image or of the padded batch.
         masks: (N, H, W), likewise. What the output did not show is 0.
-        logits: (C, H, W) scores at any resolution, which are resampled bilinearly. What the
+        logits: (C, H, W) scores at any resolution, which are resampled bilinearly. If all have
+            one size, they cover the padded batch, and otherwise each its own image. What the
             output did not show is 0.
         polygons: For each instance, a list of (V, 2) arrays in pixels. They are clipped.
         rotated_boxes: (N, 5), as centre x, centre y, width, height and degrees, in pixels.
@@ -87,14 +88,14 @@ def map_back(
     pairs = argument(_NAME, "flip_pairs", flip_pairs, Sequence[Pair[Count]] | None)
     fill = argument(_NAME, "mask_fill", mask_fill, int | float)
 
-    def back(name: str, value: Array, view: _View) -> Any:
+    def back(name: str, value: Array, view: _View, is_padded: bool) -> Any:
         if name in ("polygons", "rotated_boxes"):
             return annotations.shapes_along(name, value, [view.way_back])
         if name == "boxes":
             return _boxes(value, view, form)
         if name == "keypoints":
             return annotations.keypoints_along(value, [view.way_back], pairs)
-        return _pixels(name, value, view, canvas, fill if name == "mask" else 0)
+        return _pixels(name, value, view, canvas, is_padded, fill if name == "mask" else 0)
 
     try:
         views, is_sample = _views(batch)
@@ -104,8 +105,9 @@ def map_back(
         results: list[dict[str, Array]] = [{} for _ in views]
         for name, values in given.items():
             rows = one_for_each(name, [values] if is_sample else values, len(views))
+            is_padded = len({np.shape(row)[-2:] for row in rows if name == "logits"}) == 1
             for result, value, view in zip(results, rows, views, strict=True):
-                result[name] = back(name, value, view)
+                result[name] = back(name, value, view, is_padded)
     except SpecError as error:
         name_step(error, _NAME)
         raise
@@ -172,8 +174,13 @@ def _boxes(value: Array, view: _View, form: BoxFormat) -> Array:
     return coordinates.clip(boxes, *view.source).astype(np.float32, order="C")
 
 
-def _pixels(name: str, array: Array, view: _View, canvas: Size, fill: float) -> Array:
-    """Return a mask, masks or logits as the source would have them."""
+def _pixels(
+    name: str, array: Array, view: _View, canvas: Size, is_padded: bool, fill: float
+) -> Array:
+    """Return a mask, masks or logits as the source would have them.
+
+    A mask's size tells whether it covers the padded batch. For logits, `is_padded` does.
+    """
     smooth = name == "logits"
     if name == "masks" and array.ndim and not len(array):
         return np.zeros((0, *array.shape[1:-2], *view.source), array.dtype)
@@ -191,8 +198,7 @@ def _pixels(name: str, array: Array, view: _View, canvas: Size, fill: float) -> 
             f"{name} must have the size of the batch's images, {canvas}; got {size}. Pass scores "
             "of a lower resolution as logits=, and keep KeepGeometry() after the last geometric op."
         )
-    covered = view.output if size == view.output else canvas
-    stride = np.divide(covered, size)
+    stride = np.divide(canvas if is_padded else view.output, size) if smooth else np.ones(2)
     # The rest is the batch's padding.
     own = np.ceil(view.output / stride - 1e-6).astype(int).tolist()
     matrix = view.to_source * (*stride[::-1], 1)

@@ -42,7 +42,7 @@ def count_patches(pipeline: Operation, image: Any) -> int:
 
     Args:
         pipeline: A pipeline with `CutPatches` or `CutTiles`, or one that `from_pretrained` made
-            for a vision-language model.
+            for a vision-language model which cuts images.
         image: A file's bytes, a `pathlib.Path`, a Pillow image, an HWC array, or the
             `(height, width)` that the image has after decoding.
 
@@ -70,17 +70,20 @@ def count_patches(pipeline: Operation, image: Any) -> int:
 
 @lru_cache(16)
 def _way_of(pipeline: Operation) -> _Way:
-    decode, resizes = Decode(exif=False), list[Operation]()
+    decodes, resizes = list[Decode](), list[Operation]()
     for op, _ in Pipeline([pipeline]).walk_steps(Schema.of(None)):
-        if isinstance(op, Cutting):
-            return _Way(decode, resizes, op)
-        if isinstance(op, ProcessorOutputs) and op.tiled:
-            return _Way(decode, resizes, None)
+        if isinstance(op, Cutting) or (isinstance(op, ProcessorOutputs) and op.tiled):
+            # A later `Decode` gets pixels, and so turns nothing.
+            decode = next(iter(decodes), Decode(exif=False))
+            return _Way(decode, resizes, op if isinstance(op, Cutting) else None)
         if isinstance(op, Decode):
-            decode = op
+            decodes.append(op)
         elif not (isinstance(op, Reshaping) or keeps_size(op)):
             resizes.append(op)
-    raise ParameterError(f"{_CALLER}: the pipeline has no CutPatches or CutTiles, so it cuts none")
+    raise ParameterError(
+        f"{_CALLER}: the pipeline has no CutPatches or CutTiles among its own steps. If one lies "
+        "in a choice or a Schedule, pass that branch."
+    )
 
 
 def _size_after(op: Operation, height: int, width: int) -> tuple[int, int]:

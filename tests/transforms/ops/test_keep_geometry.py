@@ -244,3 +244,21 @@ def test_tensors_come_back_as_torch_resamples_them():
     for back, own, size in zip(T.map_back(batch, logits=logits), logits, SIZES, strict=True):
         expected = torch.nn.functional.interpolate(own[None].float(), size, mode="bilinear")
         np.testing.assert_allclose(back["logits"], expected[0].detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("collate", "sizes"),
+    [
+        ("list", [(48, 64), (64, 32)]),
+        ("pad", [(48, 64), (64, 32)]),
+        ("pad", [(64, 64), (16, 16)]),  # the second has the size of the logits
+    ],
+)
+def test_coarse_logits_cover_what_the_model_saw(collate, sizes):
+    images = [np.zeros((*size, 1), np.uint8) for size in sizes]
+    for image in images:
+        image[:, image.shape[1] // 2 :] = 1
+    batch = ds.Arrays(image=images).map(KEEP).batch(2, collate=collate)[0]
+    logits = [image[None, ::4, ::4, 0] for image in batch["image"]]
+    for image, result in zip(images, T.map_back(batch, logits=logits), strict=True):
+        assert_same(result["logits"][0] > 0.5, image[..., 0] == 1)

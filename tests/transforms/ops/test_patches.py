@@ -222,3 +222,28 @@ def test_a_process_that_unpickles_knows_the_importers_ops():
         [sys.executable, "-c", code], capture_output=True, check=True, text=True
     )
     assert {"PanAndScan", "TimmMixup"} < known <= set(result.stdout.split())
+
+
+def test_the_patches_of_a_second_image_do_not_overwrite_the_first(tmp_path):
+    qwen = serialization.from_pretrained(save(tmp_path, *PUBLISHED["Qwen2-VL"]))
+    first = ds.Arrays(chosen=FILES, rejected=FILES[::-1]).map(qwen, "chosen")
+    with pytest.raises(T.SpecError, match=r"overwrite the columns .'pixel_values'"):
+        first.map(qwen, "rejected")
+    with pytest.raises(T.SpecError, match=r"overwrite the columns .'pixel_values'"):
+        first.map(dict).map(qwen, "rejected")[0]  # where no spec tells
+    both = first.rename(pixel_values="values", image_grid_thw="grid").map(qwen, "rejected")
+    assert_same(both[0]["values"], both[2]["pixel_values"])
+
+
+def test_the_first_decode_decides_the_count():
+    (exif := Image.Exif())[274] = 6
+    photo = encode(picture(16, 48), exif=exif)
+    cut = T.Pipeline([T.Decode(exif=False), T.Pad((0, 0, 8, 0)), T.CutPatches(8)])
+    assert T.count_patches(T.Pipeline([T.Decode(), cut]), photo) == (48 // 8) * (24 // 8)
+
+
+def test_settings_for_video_are_passed_over(tmp_path):
+    family, settings = PUBLISHED["SmolVLM"]
+    plain = serialization.from_pretrained(save(tmp_path, family, settings))
+    save(tmp_path, family, settings | {"video_sampling": {"fps": 1}})
+    assert serialization.from_pretrained(tmp_path) == plain

@@ -41,6 +41,11 @@ class Reshaping(Operation):
         return result
 
 
+def reshapes(op: Operation) -> bool:
+    """Say whether an op is, or holds, one that gives columns in place of an image."""
+    return isinstance(op, Reshaping) or any(map(reshapes, op.inner_ops))
+
+
 class Cutting(Reshaping):
     """An op that cuts patches or tiles. Their number follows from the image's size alone."""
 

@@ -20,8 +20,7 @@ from pixelmill.dataset.adapters.wrappers import unwrapped
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.loader.iteration import Item
 from pixelmill.dataset.loader.loader import Loader
-from pixelmill.dataset.order.epochs import Redraw
-from pixelmill.dataset.stages.join import Concat
+from pixelmill.dataset.order.epochs import is_shuffled
 from pixelmill.transforms.core.errors import ParameterError, warn
 
 _NAME = "feed_trainer"
@@ -165,7 +164,7 @@ def _in_training_order(data: Dataset, args: Any) -> Dataset:
         raise ParameterError(
             f"{_NAME}: train_sampling_strategy must be 'random' or 'sequential'; got {strategy!r}"
         )
-    if strategy == "sequential" or data.is_stream or _is_shuffled(data):
+    if strategy == "sequential" or data.is_stream or is_shuffled(data):
         return data
     if data.is_sharded or data.full_batch_size or data.group_size:
         raise ParameterError(
@@ -174,13 +173,6 @@ def _in_training_order(data: Dataset, args: Any) -> Dataset:
             "train_sampling_strategy='sequential'."
         )
     return data.shuffle()
-
-
-def _is_shuffled(data: Dataset) -> bool:
-    """Say whether any sample may come at any place. `concat` keeps its parts one after another."""
-    if isinstance(data, Concat) or not data.random_stages:
-        return False
-    return isinstance(data, Redraw) or all(map(_is_shuffled, data.parent_datasets))
 
 
 def _parameters(trainer: Any) -> frozenset[str]:

@@ -11,7 +11,7 @@ from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request, Rows
 from pixelmill.dataset.core.stage import Stage
-from pixelmill.dataset.order.epochs import Redraw, Shuffle
+from pixelmill.dataset.order.epochs import Redraw, Shuffle, is_shuffled
 from pixelmill.dataset.order.mix import Mix
 from pixelmill.dataset.order.window import WindowOrder
 from pixelmill.dataset.sources.source import Source
@@ -130,7 +130,11 @@ def warn_of_slow_order(data: Dataset) -> None:
                 )
         elif isinstance(stage, Redraw):
             # What has an order of its own keeps it in a mix.
-            parts = [p for p in stage.parent_datasets if not (type(stage) is Mix and p.lane_count)]
+            parts = [
+                part
+                for part in stage.parent_datasets
+                if not (type(stage) is Mix and part.lane_count and is_shuffled(part))
+            ]
             for before in (one for part in parts for one in part.walk_chain()):
                 if isinstance(before, Source) and before.random_access_cost in _SLOW:
                     _warn_of_source(stage, before)

@@ -69,13 +69,24 @@ class Reshuffle(Redraw, Reorder):
         return pick(epoch.order(self, self._own_seed, self._order), row)
 
     def _order(self, key: int) -> Rows:
-        if (size := len(self) * self._row_bytes) > usable_memory():
+        if (size := len(self) * self._row_bytes) > self._memory:
             raise ParameterError(
                 f"{self.name}: the order of {len(self):,} samples would take "
                 f"{size / 1e9:,.0f} GB, more than this process has. Make the "
                 "epoch shorter and run more epochs, or put repeat() after this stage."
             )
         return self._draw(key)
+
+    @cached_property
+    def _memory(self) -> int:
+        return usable_memory()  # it reads many files, and `repeat` draws many orders
+
+
+def is_shuffled(data: Dataset) -> bool:
+    """Say whether any sample may come at any place. `concat` keeps its parts one after another."""
+    if data.name == "concat" or not data.random_stages:
+        return False
+    return isinstance(data, Redraw) or all(map(is_shuffled, data.parent_datasets))
 
 
 def reshuffler(data: Dataset) -> Dataset | None:

@@ -1,5 +1,7 @@
 """The stage that puts samples of one shape side by side."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,10 +10,11 @@ from pixelmill.dataset.core.base import Dataset, random_row, step
 from pixelmill.dataset.core.digest import digest
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request, Rows
-from pixelmill.dataset.core.stage import Reorder
+from pixelmill.dataset.core.stage import Reorder, Stage
 from pixelmill.dataset.order.epochs import AtEpoch, require_all_ranks, reshuffler
 from pixelmill.dataset.order.numbers import pick
 from pixelmill.dataset.order.shapes import NO_SHAPE, Shapes, shapes_after
+from pixelmill.dataset.stages.join import Union
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import ParameterError, warn
 from pixelmill.transforms.core.params import Between
@@ -163,16 +166,31 @@ class Group(Reorder):
     def spare_row(self, draw: Key, row: Any, epoch: Epoch) -> Any:
         return self._grouping(epoch).in_same_bucket(draw, row)
 
+    def is_repeat(self, request: Request) -> Array:
+        """Say of each row whether it only fills up a run."""
+        marks: Array = self._grouping(request.epoch).padded[request.rows]
+        return marks
+
     def fetch_rows(self, request: Request, sink: Sink) -> None:
         def mark_padding(batch: Batch) -> None:
-            rows = request.part_for(batch).rows
-            batch.columns["padded"] = self._grouping(request.epoch).padded[rows].tolist()
+            batch.columns["padded"] = self.is_repeat(request.part_for(batch)).tolist()
             sink(batch)
 
         super().fetch_rows(request, mark_padding if self.remainder == "pad" else sink)
 
     def sample_fingerprint(self) -> str:
         return digest([super().sample_fingerprint(), self._buckets.shapes, self._buckets.counts])
+
+
+def repeated_slots(data: Dataset, request: Request) -> Iterator[int]:
+    """Yield the slots that a `group` in the chain fills with repeats."""
+    if isinstance(data, Group):
+        yield from request.slots[data.is_repeat(request)].tolist()
+    elif isinstance(data, Stage) and data.group_size:
+        # The later requests of other stages are for partners, or for zipped columns.
+        count = None if isinstance(data, Union) else 1
+        for parent, part in islice(data.parent_requests(request), count):
+            yield from repeated_slots(parent, part)
 
 
 def _resampling_stage(data: Dataset) -> Dataset | None:

@@ -12,7 +12,7 @@ from pixelmill.dataset.core.base import Dataset, random_row, step
 from pixelmill.dataset.core.digest import digest
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request, Rows
-from pixelmill.dataset.order.epochs import Redraw, reshuffler
+from pixelmill.dataset.order.epochs import Redraw, is_shuffled, reshuffler
 from pixelmill.dataset.order.permutations import permuted
 from pixelmill.dataset.order.window import near_in_lane
 from pixelmill.dataset.stages.join import Union
@@ -96,12 +96,14 @@ class Mix(Redraw, Union):
         for number, part in request.for_rows(drawn).groups(numbers):
             parent = self.parent_datasets[number]
             laps, rows = np.divmod(part.rows, order.lengths[number])
+            if not is_shuffled(parent):
+                rows = order.shuffled(number, rows, laps)
             if reshuffler(parent):
                 for lap, same in part.for_rows(rows).groups(laps):
                     epoch = same.epoch.lap(self, _OWN, self._own_seed, number, lap)
                     yield parent, same._replace(epoch=epoch)
             else:
-                yield parent, part.for_rows(order.shuffled(number, rows, laps))
+                yield parent, part.for_rows(rows)
 
     def keeps_lane(self, request: Request) -> NDArray[np.bool_]:
         """Say of each row whether it comes from its own lane. Where a dataset ends, it does not."""

@@ -12,6 +12,7 @@ from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request, Rows
 from pixelmill.dataset.core.resumed import Resumed
 from pixelmill.dataset.core.stage import Reorder
+from pixelmill.dataset.order.group import repeated_slots
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.errors import ParameterError
 from pixelmill.transforms.core.params import Count, PositiveInt
@@ -85,9 +86,11 @@ class Shard(Reorder):
 
     def fetch_rows(self, request: Request, sink: Sink) -> None:
         def mark_padding(batch: Batch) -> None:
-            marks = self._is_padding(request.part_for(batch).rows)
-            if self.group_size and "padded" in batch.columns:
-                marks = marks | np.asarray(batch.columns["padded"])
+            part = request.part_for(batch)
+            marks = self._is_padding(part.rows)
+            if self.group_size:  # not by its column, which a step may have dropped
+                ((data, asked),) = self.parent_requests(part)
+                marks = marks | np.isin(part.slots, list(repeated_slots(data, asked)))
             batch.columns["padded"] = marks.tolist()
             sink(batch)
 

@@ -397,3 +397,11 @@ def test_an_opened_tiff_that_is_turned_is_grouped_as_it_is_decoded(exif, tmp_pat
     with Image.open(tmp_path / "0.tif") as plain, Image.open(tmp_path / "1.tif") as other:
         data = ds.Wrap([plain, other]).group([T.Decode(exif=exif), FIT], 2)
         assert len(data) == (4 if exif else 2)
+
+
+@pytest.mark.parametrize("between", [lambda data: data, lambda data: data.concat(data)])
+def test_shard_marks_repeats_though_their_column_was_dropped(root, between):
+    data = between(ds.ImageFolder(root).shuffle().group(FIT, 4)).select("index")
+    samples = [one for rank in range(2) for one in ds.Loader(data.shard(rank, 2))]
+    real = [one["index"] for one in samples if not one["padded"]]
+    assert Counter(real) == dict.fromkeys(range(len(SIZES)), len(data) // 40)

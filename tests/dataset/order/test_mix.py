@@ -127,3 +127,10 @@ def test_columns_and_classes_are_compared(tmp_path):
 def test_mistakes_are_named(make, message):
     with pytest.raises(T.ParameterError, match=message):
         make(*parts(4, 4))
+
+
+def test_a_part_that_is_shuffled_only_in_pieces_is_drawn_from_as_a_whole():
+    first, second = (ds.Arrays(n=np.arange(50) + start) for start in (0, 50))
+    drawn = [one["n"] for one in ds.Loader(ds.mix([first.shuffle().concat(second)], [1], 50))]
+    assert len(set(drawn)) == 50
+    assert 10 < sum(n >= 50 for n in drawn) < 40

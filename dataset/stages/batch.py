@@ -56,7 +56,8 @@ class Batching(Stage):
     @cached_property
     def _checked(self) -> Dataset:
         self._require_whole_steps(self.shard_ranks[1])
-        require_batchable(self.data)  # on first use, as it may have to read files
+        if self.size > 1:
+            require_batchable(self.data)  # on first use, as it may have to read files
         return self.data
 
     def __len__(self) -> int:

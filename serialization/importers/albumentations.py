@@ -93,9 +93,9 @@ def from_albumentations(config: Any, *, wrap: bool = False) -> T.Pipeline:
         ops = chain.translate(config.get("transform", config), "transform", outermost=True)
     except RecursionError:
         raise FormatError("its transforms are nested too deeply") from None
-    chain.check_box_lists()
     if chain.refusals:
         raise FormatError(chain.complaint())
+    chain.warn_of_box_lists()
     # A sample of volumes has no image to decode.
     first = [] if any(map(_takes_volumes, ops)) else [DecodeIfNeeded(unmoved=_STACKS)]
     return assembly.assemble(
@@ -161,13 +161,13 @@ class _Chain:
                 raise
             self.refusals.append(str(error))
 
-    def check_box_lists(self) -> None:
-        """Refuse several lists of boxes that would each lose rows of their own."""
+    def warn_of_box_lists(self) -> None:
+        """Warn of several lists of boxes that would each lose rows of their own."""
         names = [name for name, role in self.roles.items() if role == "boxes"]
         if len(names) > 1 and self.dropper:
-            self.refusals.append(
-                f"{self.dropper} can drop boxes, and Albumentations drops those of {names} each by "
-                "itself, where here all columns of boxes lose the same rows. Put all boxes in "
+            warn(
+                f"{self.dropper} can drop boxes. Albumentations drops those of {names} each by "
+                f"itself, but here all lose the rows that {names[0]!r} loses. Put all boxes in "
                 "'bboxes', and tell them apart by one of its label_fields."
             )
 

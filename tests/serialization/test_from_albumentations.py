@@ -114,14 +114,14 @@ def test_stacks_that_would_not_move_are_refused(name):
     assert_same([out["image"], out["masks"]], [clip[:, :, ::-1], clip[:, :, ::-1, 0]])
 
 
-def test_a_second_list_of_boxes_is_refused_where_boxes_can_be_dropped():
+def test_a_second_list_of_boxes_is_warned_of_where_boxes_can_be_dropped():
     params = {"bbox_params": {"format": "pascal_voc"}, "additional_targets": {"more": "bboxes"}}
     out = imported(FLIP, **params)(image=picture(), bboxes=[[0, 0, 9, 9]], more=[[1, 2, 3, 4]])
     assert (out["bboxes"].tolist(), out["more"].tolist()) == ([[71, 0, 80, 9]], [[77, 2, 79, 4]])
-    with pytest.raises(FormatError, match=r"transforms\[1\]: Crop can drop boxes.*label_fields"):
+    with pytest.warns(UserWarning, match=r"transforms\[1\]: Crop can drop boxes.*label_fields"):
         imported(FLIP, CROP, **params)
     params["bbox_params"]["min_area"] = 4
-    with pytest.raises(FormatError, match="bbox_params can drop boxes"):
+    with pytest.warns(UserWarning, match="bbox_params can drop boxes"):
         imported(FLIP, **params)
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from pixelmill.transforms.core.batch_rng import choose, only
 from pixelmill.transforms.core.cached import cached_property
 from pixelmill.transforms.core.moves import WarpInterpolation
@@ -153,8 +155,10 @@ def warp_filters(interpolation: str) -> tuple[str, ...]:
 
 def drawn_level(mean: PerRow, deviation: float, limit: float, rng: Rng) -> PerRow:
     """Draw a magnitude as timm does, and return it as a level that is 1 at the magnitude 10."""
-    if deviation:
-        mean = rng.uniform(0, mean) if deviation > 100 else mean + rng.normal(0, deviation)
+    if deviation > 100:
+        mean = rng.uniform(0, mean)
+    elif deviation:  # a batch's rows draw about one mean, and a trace shows the magnitude
+        mean = mean + rng.normal(0, deviation) if np.ndim(mean) else rng.normal(mean, deviation)
     return maximum(0, minimum(mean, limit or 10)) / 10
 
 

@@ -71,6 +71,7 @@ def test_the_columns_of_shards_are_compared(tmp_path):
     ):
         with pytest.raises(T.SpecError, match="concat: the columns differ"):
             require_batchable(unequal)
+        assert len(list(ds.Loader(unequal.batch(1)))) == len(unequal)
     for fitting in (
         shards.concat(folder).select("image", "label"),
         shards.concat(folder).map(lambda sample: {"label": sample["label"]}),

@@ -92,3 +92,9 @@ def test_a_crop_of_rows_does_not_pass_for_one_of_channels():
     record = T.Pipeline([T.Lambda(lambda x: x[10:20])]).trace(np.zeros((40, 60, 3), np.uint8))
     with pytest.raises(T.SpecError, match="Lambda, has no inverse"):
         record.invert(boxes=[[0, 0, 2, 2]])
+
+
+def test_a_trace_shows_the_magnitudes_that_timm_would_draw():
+    trace = T.Pipeline([T.TimmRandAugment("rand-m9-mstd0.1-p1")]).trace(picture(20, 20), seed=0)
+    normals = [value for name, value in trace.steps[0].draws if name == "normal"]
+    assert normals == pytest.approx([9, 9], abs=0.5)

@@ -11,6 +11,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
+import PIL
 import pytest
 from support import encode, picture
 
@@ -124,6 +125,8 @@ for spare in range(1, 70, 4):
 @pytest.mark.parametrize("format", ["JPEG", "WEBP", "AVIF", "JPEG2000", "TIFF"])
 @pytest.mark.slow
 def test_a_decoder_that_runs_out_of_memory(format, tmp_path):
+    if format in ("WEBP", "AVIF") and int(PIL.__version__.split(".")[0]) < 13:
+        pytest.skip("these decoders of Pillow 11 crash when memory runs out")
     options = {"progressive": True, "speed": 10, "method": 0, "compression": "tiff_lzw"}
     for side in (16, 2000):
         pixels = np.zeros((side, side, 3), np.uint8)

@@ -3,6 +3,7 @@
 import io
 import struct
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -16,6 +17,7 @@ from pixelmill.transforms.codecs import tiff_segments, tiff_windows
 SIZE = (83, 101)
 PHOTO = picture(*SIZE)
 TILED, STRIPED = {"tile": (16, 32)}, {"rowsperstrip": 7}
+PACKS_BITS = np.lib.NumpyVersion(imagecodecs.__version__) >= "2026.3.6"
 BANDS = {"photometric": "minisblack", "planarconfig": "contig"}
 
 
@@ -26,6 +28,10 @@ def values(dtype, *shape):
 def saved(array, **options):
     tifffile.imwrite(buffer := io.BytesIO(), array, **options)
     return buffer.getvalue()
+
+
+def twelve_bits():
+    return saved(PHOTO * np.uint16(16), bitspersample=12, **STRIPED)
 
 
 def by_pillow(mode, compression, **options):
@@ -93,7 +99,7 @@ KINDS = {
     "planar rgb": lambda: saved(PHOTO.transpose(2, 0, 1), photometric="rgb", **STRIPED),
     "rgba": lambda: saved(values("uint8", *SIZE, 4), compression="zlib", **TILED),
     "rgb of 16 bits": lambda: saved(PHOTO * np.uint16(257), compression="zlib", **TILED),
-    "12 bits": lambda: saved(PHOTO * np.uint16(16), bitspersample=12, **STRIPED),
+    **({"12 bits": twelve_bits} if PACKS_BITS else {}),
     "plain palette": lambda: by_pillow("P", "raw"),
     "plain rgba": lambda: saved(values("uint8", *SIZE, 4), **TILED),
     "tiled jpeg": lambda: saved(PHOTO, compression="jpeg", **TILED),

@@ -9,6 +9,7 @@ import numpy as np
 from pixelmill.transforms.backends.annotations import trail
 from pixelmill.transforms.backends.annotations.coordinates import Moved
 from pixelmill.transforms.core.errors import SpecError, name_step, suggest
+from pixelmill.transforms.core.extras import is_instance
 from pixelmill.transforms.core.moves import Window
 from pixelmill.transforms.core.params import Fill
 from pixelmill.transforms.core.roles import PER_INSTANCE, Roles
@@ -18,6 +19,7 @@ from pixelmill.transforms.engine.annotations import as_array
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.columns import finish
 from pixelmill.transforms.engine.computing import like
+from pixelmill.transforms.engine.stitching import mark_moved_tiles
 from pixelmill.transforms.engine.workers import Workers
 from pixelmill.transforms.program.device_images import DeviceImages
 from pixelmill.transforms.program.images import Images, fill_values
@@ -74,6 +76,7 @@ def follow_padding(batch: Batch, sizes: Array) -> None:
         batch.columns[name] = [_grow(np.asarray(masks), height, width) for masks in each]
     step = Moved(_STEP, [Window(0, 0, height, width)], *sizes.T)
     batch.trail = trail.moved(batch.trail, batch.slots, step)
+    mark_moved_tiles(batch, (sizes != (height, width)).any(axis=1))
 
 
 def _unjoined(roles: Roles, columns: Collection[str], role: str) -> list[str]:
@@ -109,9 +112,14 @@ def _may_be_tokens(spec: Spec) -> bool:
 
 
 def _are_tokens(column: list[Any]) -> bool:
-    return all(
+    return all(map(_is_tokens, column))
+
+
+def _is_tokens(row: Any) -> bool:
+    if is_instance(row, "torch", "Tensor") and row.is_cpu and not row.is_floating_point():
+        row = row.numpy()
+    return (
         isinstance(row, np.ndarray) and row.ndim == 1 and (row.dtype.kind in "biu" or not row.size)
-        for row in column
     )
 
 

@@ -27,6 +27,7 @@ from pixelmill.transforms.core.spec import Array, Spec
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.runner import Runner, key_for
 from pixelmill.transforms.engine.stacking import stack_columns, stacked_spec
+from pixelmill.transforms.engine.stitching import mark_moved_tiles
 from pixelmill.transforms.ops.bases.choice import Choice, ChoiceOp, Container, on_behalf
 from pixelmill.transforms.ops.bases.operation import Operation, register
 from pixelmill.transforms.ops.keep_geometry import keeps_geometry
@@ -228,6 +229,7 @@ class Views(Container):
         source = self._source(batch.columns, batch.roles)
         if batch.count == 1 and is_pillow(batch.first(source)):
             batch.images(source)
+        mark_moved_tiles(batch)
         others = [name for name in batch.columns if name != source]
         batch.columns[_SOURCE], parts = batch.columns.pop(source), [batch]
         stacks = {

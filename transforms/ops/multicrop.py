@@ -16,6 +16,7 @@ from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Spec
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.stacking import stacked_spec
+from pixelmill.transforms.engine.stitching import mark_moved_tiles
 from pixelmill.transforms.ops.bases import geometric
 from pixelmill.transforms.ops.bases.geometric import height_and_width
 from pixelmill.transforms.ops.bases.operation import Operation, register
@@ -53,6 +54,7 @@ class _Cutting(Operation):
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
         _refuse_annotations(batch.roles, batch.columns)
+        mark_moved_tiles(batch)
         for name in batch.subjects():
             images = batch.images(name)
             cuts = self._cuts(images.height, images.width)

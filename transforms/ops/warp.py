@@ -31,6 +31,7 @@ from pixelmill.transforms.core.rowwise import (
     sin,
     vectorized,
 )
+from pixelmill.transforms.engine import annotations
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.ops.bases.geometric import GeometricOp, Size, height_and_width
 from pixelmill.transforms.ops.bases.operation import register
@@ -328,7 +329,10 @@ class RandomWarp(Warping):
         return self._warp(matrix, rows, columns)
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
-        batch.visible, batch.roles = None, batch.roles.vary(boxes_moved=False)
+        if batch.visible and batch.roles.boxes(batch.columns):  # what is cut off counts from here
+            boxes = annotations.read_boxes(batch)
+            annotations.note_visible(batch, boxes, 1.0)
+        batch.roles = batch.roles.vary(boxes_moved=False)
         super().plan_batch(batch, rng)
 
 

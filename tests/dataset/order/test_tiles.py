@@ -178,6 +178,19 @@ def test_overlaps_are_blended():
     assert_same(stitched([batch], lambda _: classes), [np.array([[1, 1, 1, 9, 9, 9]] * 4)])
 
 
+def test_tiles_that_were_cut_up_joined_or_padded_are_marked():
+    scene = ds.Arrays(image=[np.zeros((16, 16, 3), np.uint8)] * 2)
+    tiles = scene.tiles(16)
+    for data in (
+        tiles.map(T.FiveCrop(8)),
+        tiles.map(T.Views({"view": T.Resize(8)})),
+        tiles.combine(T.Blend(1.0), 2).at_epoch(0),
+    ):
+        assert data[0]["tile_moved"]
+    padded = tiles.take(1).concat(scene.tiles(8)).batch(2, collate="pad")[0]
+    assert list(padded["tile_moved"]) == [False, True]
+
+
 def test_the_stitcher_says_what_cannot_work(scenes):
     def first(*ops):
         return next(iter(ds.Loader(scenes[0].tiles(16).map([T.Decode(), *ops]).batch(2))))

@@ -113,3 +113,10 @@ def test_a_tokenizers_lists_are_padded_if_fill_names_them():
 def test_a_fill_that_cannot_work_is_refused(options, message):
     with pytest.raises((T.SpecError, T.ParameterError), match=message):
         ds.Arrays(image=IMAGES).batch(3, **options)[0]
+
+
+@pytest.mark.heavy
+def test_tokens_may_be_tensors():
+    torch = pytest.importorskip("torch")
+    data = ds.Arrays(image=IMAGES, ids=TOKENS).map(torch.tensor, "ids")
+    assert data.batch(3, collate="pad")[0]["ids"].tolist() == [[5, 6, 7], [8, 0, 0], [0, 0, 0]]

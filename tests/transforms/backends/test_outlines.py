@@ -217,7 +217,8 @@ def test_fitting_keeps_a_box_without_a_mask_and_drops_one_whose_mask_has_gone():
     }
     assert T.FitBoxes()(sample)["boxes"].tolist() == [[1, 2, 13, 4], [15, 15, 19, 19], [3, 2, 6, 4]]
     cropped = dataset(sample).map([T.Crop((0, 0), (10, 10)), T.VerticalFlip()])
-    for data in (cropped, cropped.cache()):
+    warped = cropped.map(T.RandomWarp(10, translate=0, scale=(1, 1)))
+    for data in (cropped, cropped.cache(), warped.at_epoch(0)):
         out = data.map([T.FitBoxes(), T.FitBoxes()])[0]
         assert out["labels"].tolist() == [0, 2]
         assert out["boxes"].tolist() == [[1, 6, 10, 8], [3, 6, 6, 8]]

@@ -10,6 +10,7 @@ from pixelmill.transforms.core.rng import Rng
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import UNKNOWN, Spec
 from pixelmill.transforms.engine.batch import Batch
+from pixelmill.transforms.engine.stitching import mark_moved_tiles
 from pixelmill.transforms.ops.bases.operation import Operation
 from pixelmill.transforms.ops.bases.sample import OnSamples, sample_of
 
@@ -39,7 +40,10 @@ class CombiningOp(Operation):
         self._refuse_one()
 
     def _refuse_one(self) -> NoReturn:
-        raise SpecError(f"takes several samples. Use dataset.combine(T.{self.name}(...), count).")
+        raise SpecError(
+            f"takes several samples. Use dataset.combine(T.{self.name}(...), count). It stands "
+            "alone there, also in a Schedule, and other ops go in a later map."
+        )
 
 
 class CombineOp(CombiningOp, OnSamples):
@@ -72,6 +76,7 @@ class CombineOp(CombiningOp, OnSamples):
         first, samples = batches[0], list(map(sample_of, batches))
         self._take_result(first, samples, rng)
         first.trail = trail.lost(first.trail, first.slots, f"{self.name} joins several images")
+        mark_moved_tiles(first)
         return first
 
 

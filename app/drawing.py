@@ -115,6 +115,8 @@ def _label_text(sample: Mapping[str, Any], names: Mapping[Any, str]) -> str:
     found = sample[_ANNOTATIONS]
     tags = () if found.boxes or found.rings else sample.get("labels", ())
     label = np.asarray(sample.get("label", tags))
+    if label.dtype.kind == "S":  # a file, such as a mask
+        return ""
     is_vector = label.ndim == 1 and label.dtype.kind == "f"
     weights = class_weights(sample, len(label)) if is_vector else None
     if weights is not None and (len(names) == len(label) or np.isclose(label.sum(), 1)):

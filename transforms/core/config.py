@@ -21,7 +21,7 @@ from pixelmill.transforms.core.errors import (
     suggest,
 )
 from pixelmill.transforms.core.pickling import pickle_as
-from pixelmill.transforms.core.printing import Brackets, Text, after, in_lines, on_one_line
+from pixelmill.transforms.core.printing import Brackets, Text, after, clipped, in_lines, on_one_line
 
 C = TypeVar("C", bound="Config")
 # Of a longer list of plain values, only the start is printed.
@@ -192,7 +192,7 @@ def _exact(value: Any) -> Text:
         pairs = tuple(value.items())
         items = _shortened(pairs, lambda pair: after(f"{pair[0]!r}: ", _exact(pair[1])))
         return Brackets("{", items, "}")
-    return value.__name__ if inspect.isroutine(value) else repr(value)
+    return value.__name__ if inspect.isroutine(value) else clipped(repr(value))
 
 
 def _shortened(values: tuple[Any, ...], write: Callable[[Any], Text]) -> list[Text]:
@@ -297,7 +297,9 @@ def _typed(value: Any) -> str:
         return on_one_line(Brackets("[", _shortened(value, _typed), "]"))
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key!r}: {_typed(item)}' for key, item in value.items())}}}"
-    return f"{value:g}" if isinstance(value, float) else getattr(value, "__name__", repr(value))
+    if isinstance(value, float):
+        return f"{value:g}"
+    return getattr(value, "__name__", None) or clipped(repr(value))
 
 
 def _per_class(function: Callable[[Any], dict[str, Any]]) -> Callable[[Any], dict[str, Any]]:

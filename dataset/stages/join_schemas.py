@@ -20,6 +20,7 @@ def joined_roles(ours: Roles, theirs: Roles) -> Roles:
         flip_pairs=theirs.flip_pairs if ours.flip_pairs is None else ours.flip_pairs,
         mirror_order=ours.mirror_order or theirs.mirror_order,
         box_format=ours.box_format or theirs.box_format,
+        batching=FrozenDict({**theirs.batching, **ours.batching}),
         boxes_moved=ours.boxes_moved or theirs.boxes_moved,
     )
 

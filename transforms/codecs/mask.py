@@ -103,6 +103,6 @@ def one_channel(pixels: Array) -> Array:
         raise DataError(
             f"it has {channels} channels that differ, so it holds colours and not class numbers. "
             "Save it as a palette or grey PNG, or add RemapMask({(r, g, b): number, ...}) to the "
-            "list that holds Decode."
+            "list that holds Decode. For a Pillow image, that list must come before tiles()."
         )
     return np.ascontiguousarray(pixels[..., 0])

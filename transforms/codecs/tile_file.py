@@ -15,6 +15,7 @@ from pixelmill.transforms.codecs.formats import format_of
 from pixelmill.transforms.codecs.mask import holds_indices
 from pixelmill.transforms.codecs.tiff_directory import (
     BITS,
+    EXTRA_SAMPLES,
     ON_NEXT_PAGE,
     PHOTOMETRIC,
     SAMPLES,
@@ -23,7 +24,9 @@ from pixelmill.transforms.codecs.tiff_directory import (
 )
 from pixelmill.transforms.core.spec import Array
 
-_PALETTE, _CMYK = 3, 5
+_GREY, _RGB, _PALETTE, _CMYK = 1, 2, 3, 5
+# The kinds of extra sample that are alpha.
+_ALPHAS = (1, 2)
 
 
 def lone_format(file: Files) -> str | None:
@@ -59,14 +62,14 @@ def _directory(file: Files) -> Directory | None:
     return Directory.of(file.ranged(0) or Ranged.of(file.content(0)))
 
 
-def tile_file(stored: Array, shown: Array | None) -> bytes:
-    """Return the file of (H, W, C) values, and of their 8-bit colours if those are `shown`."""
+def tile_file(whole: Files, stored: Array, shown: Array | None) -> bytes:
+    """Return the file of some (H, W, C) values of `whole`, and of their colours if `shown`."""
     import tifffile
 
     buffer = BytesIO()
     with tifffile.TiffWriter(buffer) as file:
         mark = [] if shown is None else [(SHOWN, "I", 1, ON_NEXT_PAGE, True)]
-        file.write(**_page(stored), extratags=mark)
+        file.write(**_page(stored) | _plain_bands(whole, stored), extratags=mark)
         if shown is not None:
             file.write(**_page(shown))
     return buffer.getvalue()
@@ -80,3 +83,13 @@ def _page(pixels: Array) -> dict[str, Any]:
         "planarconfig": "contig" if channels > 1 else None,
         "extrasamples": ["unassalpha"] if channels in (2, 4) else None,
     }
+
+
+def _plain_bands(whole: Files, stored: Array) -> dict[str, Any]:
+    """Return the settings that keep a TIFF's last band, such as infrared, from becoming alpha."""
+    page, channels = _directory(whole), stored.shape[2]
+    if not page or channels not in (2, 4) or page.number(EXTRA_SAMPLES) in _ALPHAS:
+        return {}
+    if page.number(PHOTOMETRIC) == _GREY:
+        return {"photometric": "minisblack", "extrasamples": None}
+    return {"extrasamples": ["unspecified"]} if page.number(PHOTOMETRIC) == _RGB else {}

@@ -1,5 +1,6 @@
 """Takes a batch's predictions back to the source images, by the columns of `KeepGeometry`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -62,9 +63,9 @@ def map_back(
         keypoints: (N, K, 2 or more) in pixels, of which x and y move.
         mask: (H, W) class numbers, at the size of the image or of the padded batch.
         masks: (N, H, W), likewise. What the output did not show is 0.
-        logits: (C, H, W) scores at any resolution, which are resampled bilinearly. If all have
-            one size, they cover the padded batch, and otherwise each its own image. What the
-            output did not show is 0.
+        logits: (C, H, W) scores at any resolution, which are resampled bilinearly. Where they and
+            the images are stacked, they cover the padded batch, and otherwise each its own image.
+            What the output did not show is 0.
         polygons: For each instance, a list of (V, 2) arrays in pixels. They are clipped.
         rotated_boxes: (N, 5), as centre x, centre y, width, height and degrees, in pixels.
         box_format: The order of the numbers in `boxes`.
@@ -99,13 +100,15 @@ def map_back(
 
     try:
         views, is_sample = _views(batch)
-        # Padding makes a batch as large as its largest image.
-        canvas = max(view.output[0] for view in views), max(view.output[1] for view in views)
+        canvas, images = _canvas(batch, views), model_input(batch)
         _warn_if_resized(batch.get("image"), canvas)
+        if pairs is None:
+            _warn_if_mirrored(given, views)
         results: list[dict[str, Array]] = [{} for _ in views]
         for name, values in given.items():
             rows = one_for_each(name, [values] if is_sample else values, len(views))
-            is_padded = len({np.shape(row)[-2:] for row in rows if name == "logits"}) == 1
+            sizes = {np.shape(row)[-2:] for row in rows if name == "logits"}
+            is_padded = len(sizes) == 1 and not isinstance(images, list)
             for result, value, view in zip(results, rows, views, strict=True):
                 result[name] = back(name, value, view, is_padded)
     except SpecError as error:
@@ -126,6 +129,31 @@ def _views(batch: Any) -> tuple[list[_View], bool]:
     sizes = (map(tuple, size.astype(int).reshape(-1, 2).tolist()) for size in (sources, outputs))
     views = map(_View, matrices.astype(np.float64).reshape(-1, 3, 3), *sizes)
     return list(views), matrices.ndim == 2
+
+
+def model_input(batch: Mapping[str, Any]) -> Any:
+    """Return a batch's images, under our name for them or a processor's, or None."""
+    return batch.get("image", batch.get("pixel_values"))
+
+
+def _canvas(batch: Mapping[str, Any], views: list[_View]) -> Size:
+    """Return the size that the images were padded to. The largest may have been left out since."""
+    largest = max(view.output[0] for view in views), max(view.output[1] for view in views)
+    shape = tuple(getattr(marks := batch.get("pixel_mask"), "shape", ()))[-2:]
+    if len(shape) < 2 or shape == largest:
+        return largest
+    areas = model_output("pixel_mask", marks).reshape(len(views), -1).sum(axis=1).tolist()
+    is_as_seen = areas == [math.prod(view.output) for view in views]
+    return (shape[0], shape[1]) if is_as_seen else largest
+
+
+def _warn_if_mirrored(given: Mapping[str, Any], views: list[_View]) -> None:
+    if "keypoints" in given and any(np.linalg.det(view.to_source) < 0 for view in views):
+        warn(
+            f"{_NAME}: some images were mirrored, but it is not known which keypoints are left and "
+            "right of a pair, so they do not change places. Pass flip_pairs=[(1, 2), ...], or "
+            "flip_pairs=[] if there are none."
+        )
 
 
 def _warn_if_resized(images: Any, canvas: Size) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -15,7 +16,7 @@ from pixelmill.transforms.core.rowwise import PerRow
 from pixelmill.transforms.core.spec import Array, Spec
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.columns import finish
-from pixelmill.transforms.engine.map_back import model_output, one_for_each
+from pixelmill.transforms.engine.map_back import model_input, model_output, one_for_each
 from pixelmill.transforms.program.images import Images
 
 TILE_COLUMNS = {
@@ -31,6 +32,7 @@ _NAME = "Stitcher"
 # The columns that say which image a result is of.
 _NAMES: tuple[str, ...] = ("tile_of", "index", "path")
 # In order, an image or two are unfinished at a time.
+_MOST_CHANNELS = 4
 _MANY_UNFINISHED = 16
 _CAUSES = (
     "Give one Stitcher all the tiles of an image, in order: do not shuffle, filter or drop them. "
@@ -184,18 +186,26 @@ def _tiles(batch: Any, logits: Any) -> list[tuple[dict[str, Any], Array]]:
             "a step after tiles() has flipped, cropped, padded, warped or joined the tiles, so "
             "their logits no longer lie on the image. Of such steps, only a resize can be undone."
         )
-    return [(row, _at_size(array, *row["tile_window"][2:])) for row, array in kept]
+    # The images' layout is not known, but their sides are longer than their channels are many.
+    shape = tuple(getattr(model_input(batch), "shape", ()))[-3:]
+    resized = [sides for sides in pairwise(shape) if min(sides) > _MOST_CHANNELS]
+    return [(row, _at_size(array, *row["tile_window"][2:], resized)) for row, array in kept]
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _at_size(logits: Array, height: int, width: int) -> Array:
-    shape = logits.shape
+def _is_in_proportion(shape: tuple[int, ...], height: int, width: int) -> bool:
     # A model's stride may round either side up or down.
+    return abs(shape[-2] * width - shape[-1] * height) < 2 * max(height, width)
+
+
+def _at_size(logits: Array, height: int, width: int, resized: list[tuple[int, int]]) -> Array:
+    """Return logits at the size of their tile. The model may have seen it `resized`."""
+    shape, seen = logits.shape, [(height, width), *resized]
     fits = logits.ndim in (2, 3) and logits.size
-    if not fits or abs(shape[-2] * width - shape[-1] * height) >= 2 * max(height, width):
+    if not (fits and any(_is_in_proportion(shape, *size) for size in seen)):
         is_last = logits.ndim == 3 and shape[:2] == (height, width)
         raise SpecError(
             f"the logits of a tile of {height} x {width} must be (C, H, W) or (H, W), with H and W "

@@ -76,20 +76,20 @@ class FileWindow(File):
     def read(self) -> bytes:
         format = lone_format(self.file)
         if self.is_mask and is_indexed(self.file):
-            return tile_file(self._decoded(Decode(), "mask"), self._decoded(Decode()))
+            return tile_file(self.file, self._decoded(Decode(), "mask"), self._decoded(Decode()))
         if self.is_mask and type(self.file[0]) is not ReportedMask:
             warn_if_lossy(format)
         stored = self._decoded(Decode("unchanged"))
         if not may_show_otherwise(self.file, stored):
-            return tile_file(stored, None)
+            return tile_file(self.file, stored, None)
         shown = self._decoded(Decode())
         if format != "TIFF" or type(self.file[0]) is FileWindow:
             # What shows through is the alpha.
             black, white = (self._decoded(Decode(background=level)) for level in (0, 255))
             if (clear := (white - black)[..., 0]).any():
-                return tile_file(stored, np.dstack([shown, 255 - clear]))
+                return tile_file(self.file, stored, np.dstack([shown, 255 - clear]))
         is_plain = stored.shape[2] != 4 and np.array_equal(shown, to_bytes(stored, Request()))
-        return tile_file(stored, None if is_plain else shown)
+        return tile_file(self.file, stored, None if is_plain else shown)
 
     def _decoded(self, decode: "Decode", name: str = "image") -> Array:
         batch = Batch({name: [self]})

@@ -134,7 +134,8 @@ class RemapMask(Operation):
             wanted = "(H, W)" if self._channels == 1 else f"(H, W, {self._channels})"
             raise SpecError(
                 f"its mapping is for masks of the shape {wanted}, but {name!r} is {mask.shape}. "
-                "To get a file's colours, put RemapMask in the same list as Decode."
+                "To get a file's colours, put RemapMask in the same list as Decode. For a Pillow "
+                "image, that list must come before tiles()."
             )
         dtype = self._dtype(mask.dtype)
         pixels: Array = np.ascontiguousarray(mask, "u1" if mask.dtype == dtype == "u1" else "i8")

@@ -277,3 +277,25 @@ def test_coordinates_that_are_declared_only_after_tiles_give_a_warning():
     with pytest.warns(UserWarning, match=r"\['ships'\] had no role when tiles"):
         data.tiles(20).map(declare)
     assert data.map(declare).tiles(20).map(declare)[1]["ships"].tolist() == [[10, 9, 6, 2, 0]]
+
+
+def test_a_cached_tiles_last_band_does_not_become_alpha():
+    values = np.random.default_rng(0).integers(0, 255, (8, 8, 4), np.uint8)
+
+    def cached(**options):
+        tifffile.imwrite(file := io.BytesIO(), values, planarconfig="contig", **options)
+        return ds.Arrays(image=[file.getvalue()]).tiles(8).cache()
+
+    infrared = cached(photometric="rgb", extrasamples=["unspecified"])
+    assert_same(infrared.map(T.Decode(background=255))[0]["image"], values[..., :3])
+    bands = cached(photometric="minisblack")
+    assert_same(bands.map(T.Decode("unchanged"))[0]["image"], values)
+    with pytest.raises(T.DataError, match="cannot make RGB of 4 bands"):
+        bands.map(T.Decode())[0]
+
+
+def test_tiles_may_be_resized_to_another_proportion():
+    scene = np.repeat(np.uint8([[0, 1]]), [16, 16], 1).repeat(8, 0)[..., None]
+    batch = ds.Arrays(image=[scene]).tiles((8, 32)).map(T.Resize((16, 16))).batch(1)[0]
+    (whole,) = T.Stitcher().add(batch, batch["image"][..., 0])
+    assert_same(whole["logits"], scene[..., 0])

@@ -70,7 +70,7 @@ def test_predictions_come_back_as_trace_brings_them(seed):
     given = {"keypoints": points}
     if is_upright:  # `trace` takes a hull after each warp, and `map_back` a tighter one at the end
         given["boxes"] = np.sort(points, 1).reshape(4, 4)
-    ours, theirs = T.map_back(trace.output, **given), trace.invert(**given)
+    ours, theirs = T.map_back(trace.output, flip_pairs=[], **given), trace.invert(**given)
     for name in given:
         np.testing.assert_allclose(ours[name], theirs[name], atol=1e-3)
 
@@ -85,7 +85,9 @@ def test_each_row_of_a_batch_leads_back_to_its_own_source(seed):
     assert batch["source_size"].tolist() == [list(size) for size in SIZES]
     assert batch["output_size"].tolist() == [list(image.shape[:2]) for image in batch["image"]]
     assert ("crop_corner" in batch) == ("crop_corner" in data.spec) == (not {*ops} & {*WARPS})
-    for back, expected in zip(T.map_back(batch, keypoints=batch["keypoints"]), points, strict=True):
+    for back, expected in zip(
+        T.map_back(batch, keypoints=batch["keypoints"], flip_pairs=[]), points, strict=True
+    ):
         np.testing.assert_allclose(back["keypoints"][..., :2], expected[..., :2], atol=1e-3)
 
 
@@ -127,7 +129,7 @@ def test_masks_come_back_as_trace_brings_them(ops):
     trace = T.Pipeline([*ops, KEEP]).trace(image=IMAGES[3], seed=1)
     mask = trace.output["image"][..., 0]
     given = {"mask": mask, "masks": np.stack([mask > 99, mask < 99])}
-    ours, theirs = T.map_back(trace.output, **given), trace.invert(**given)
+    ours, theirs = T.map_back(trace.output, flip_pairs=[], **given), trace.invert(**given)
     for name in given:
         assert_same(ours[name], theirs[name])
 
@@ -262,3 +264,21 @@ def test_coarse_logits_cover_what_the_model_saw(collate, sizes):
     logits = [image[None, ::4, ::4, 0] for image in batch["image"]]
     for image, result in zip(images, T.map_back(batch, logits=logits), strict=True):
         assert_same(result["logits"][0] > 0.5, image[..., 0] == 1)
+
+
+def test_logits_are_placed_when_the_largest_image_is_left_out_or_none_is_padded():
+    images = [np.zeros((*size, 1), np.uint8) for size in [(32, 32), (64, 48)]]
+    images[0][:, 16:] = 1
+    data = ds.Arrays(image=images).map(KEEP)
+    rest = {name: column[:1] for name, column in data.batch(2, collate="pad")[0].items()}
+    padded = T.map_back(rest, logits=rest["image"][:, None, ::4, ::4, 0])
+    squares = np.stack([images[0][None, ::4, ::4, 0]] * 2)
+    listed = T.map_back(data.batch(2, collate="list")[0], logits=squares)
+    for results in padded, listed:
+        assert_same(results[0]["logits"][0] > 0.5, images[0][..., 0] == 1)
+
+
+def test_mirrored_keypoints_without_pairs_are_warned_of():
+    sample = T.Pipeline([T.HorizontalFlip(), KEEP])(image=IMAGES[0])
+    with pytest.warns(UserWarning, match="map_back: some images were mirrored.*flip_pairs"):
+        T.map_back(sample, keypoints=np.ones((1, 2, 2)))

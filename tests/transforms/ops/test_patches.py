@@ -247,3 +247,9 @@ def test_settings_for_video_are_passed_over(tmp_path):
     plain = serialization.from_pretrained(save(tmp_path, family, settings))
     save(tmp_path, family, settings | {"video_sampling": {"fps": 1}})
     assert serialization.from_pretrained(tmp_path) == plain
+
+
+def test_patches_are_joined_from_either_side_of_a_zip():
+    photos, text = ds.Arrays(image=FILES).map(PATCHES), ds.Arrays(number=[1, 2, 3])
+    left, right = (one.zip(other).batch(3)[0] for one, other in [(photos, text), (text, photos)])
+    assert_same(dict(sorted(right.items())), dict(sorted(left.items())))

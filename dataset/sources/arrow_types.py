@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -73,6 +74,25 @@ def without_dictionaries(kind: Any) -> Any:
     if plain == own:
         return kind
     return pa.struct(plain) if pa.types.is_struct(kind) else pa.large_list(*plain)
+
+
+def spelt_out(array: Any, plain: Any) -> Any:
+    """Return an array as its type `without_dictionaries`. A cast would spoil arrays of nulls."""
+    if array.type == plain:
+        return array
+    if pa.types.is_dictionary(array.type):
+        return spelt_out(array.dictionary_decode(), plain)
+    nulls = array.is_null()
+    if pa.types.is_struct(plain):
+        fields = [spelt_out(array.field(n), one.type) for n, one in enumerate(plain)]
+        return pa.StructArray.from_arrays(fields, fields=list(plain), mask=nulls)
+    if pa.types.is_map(plain):
+        ends = array.offsets.to_numpy()
+        pairs = spelt_out(array.values[ends[0] : ends[-1]], plain.field(0).type)
+        return pa.MapArray.from_arrays(ends - ends[0], *pairs.flatten(), type=plain, mask=nulls)
+    ends = np.cumsum([0, *array.value_lengths().fill_null(0).to_pylist()])
+    items = spelt_out(array.flatten(), plain.value_type)
+    return pa.LargeListArray.from_arrays(ends, items, type=plain, mask=nulls)
 
 
 def _fields(kind: Any) -> list[Any]:

@@ -22,6 +22,7 @@ from pixelmill.dataset.sources.arrow_types import (
     converter,
     has_path,
     is_file_type,
+    spelt_out,
     without_dictionaries,
 )
 from pixelmill.dataset.sources.held import held, turn
@@ -192,7 +193,7 @@ class ColumnFile:
         return np.frombuffer(head, "<i8").reshape(-1, 2)
 
     def _read_unpacked(self, group: int, name: str, start: int, size: int) -> bytes:
-        key, write = f"column 1 {self._key} {group} {name}", partial(self._unpack, group, name)
+        key, write = f"column 2 {self._key} {group} {name}", partial(self._unpack, group, name)
         return storage.read_blob(key, self.stamp, write, start, size)
 
     def _unpack(self, group: int, name: str, out: BinaryIO) -> None:
@@ -214,7 +215,8 @@ class ColumnFile:
                 else:
                     schema = self._lone_rows(name)
                     for row in range(len(batch)):
-                        yield batch.slice(row, 1).cast(schema).serialize()
+                        value = spelt_out(batch[0].slice(row, 1), schema[0].type)
+                        yield pa.record_batch([value], schema).serialize()
 
     def _read(self, start: int, size: int, *, again: bool = False) -> bytes:
         """Return some of the file. Parts of what is read `again` are not downloaded twice."""

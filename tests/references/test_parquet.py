@@ -443,6 +443,27 @@ def test_wide_columns_of_categories(tmp_path):
         assert [sample[name] for sample in data] == table[name].to_pylist()
 
 
+@pytest.mark.parametrize("coded", [False, True])
+def test_wide_values_may_have_fields_that_are_always_null(tmp_path, coded):
+    import pyarrow as pa
+
+    def kind(role):
+        turn = pa.struct({"role": role, "text": pa.string(), "name": pa.null()})
+        fields = {"turns": pa.list_(turn), "notes": pa.list_(pa.null())}
+        return pa.struct(fields | {"by_name": pa.map_(pa.string(), turn)})
+
+    def value(n):
+        turns = [{"role": f"r{n % 2}", "text": f"{n} {k} " * 900, "name": None} for k in range(n)]
+        by_name = [(str(k), turn) for k, turn in enumerate(turns)] if n != 4 else None
+        return {"turns": turns if n != 5 else None, "notes": [None] * n, "by_name": by_name}
+
+    values = [value(n) if n != 2 else None for n in range(7)]
+    role = pa.dictionary(pa.int32(), pa.string()) if coded else pa.string()
+    table = pa.table({"image": [photo(n) for n in range(7)], "chat": pa.array(values, kind(role))})
+    data = ds.Parquet(write_table(table, tmp_path / "a.parquet"))
+    assert [sample["chat"] for sample in data] == values
+
+
 def test_hashes_keep_their_digits_in_a_batch(tmp_path):
     hashes = [2**64 - 1, 2**62 + 1]
     table = {"image": [photo(0)] * 2, "hash": np.array(hashes, np.uint64)}

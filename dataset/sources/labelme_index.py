@@ -115,7 +115,8 @@ class LabelmeIndex(Instances):
     def _add_samples(self, read: dict[str, Document | DataError]) -> list[list[Object]]:
         finder, found = Finder(self.root, self.fence), []
         for row, (path, document) in enumerate(read.items()):
-            name, holder, size, objects = self.relative(path), "", (0, 0), []
+            name = storage.own_name(self.root, self.relative(path))
+            holder, size, objects = "", (0, 0), []
             try:
                 if isinstance(document, DataError):
                     raise document

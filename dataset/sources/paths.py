@@ -6,7 +6,8 @@ import re
 from urllib.parse import unquote
 
 from pixelmill.dataset import storage
-from pixelmill.dataset.storage.locations import SCHEMES, is_web
+from pixelmill.dataset.storage.locations import SCHEMES
+from pixelmill.dataset.storage.locations import can_list as can_list
 from pixelmill.transforms.core.errors import raise_if_machine_fault
 
 _MOST_PARTS = 100
@@ -15,7 +16,6 @@ _ADDRESS = re.compile(r"file:/*|[a-z][a-z0-9+.-]+://[^/]*", re.IGNORECASE)
 _SERVED = re.compile(r"/data/[^?]*\?d=([^&]*)")
 _UPLOADED = re.compile(r"(?:^|/)upload/(?:\d+/)?[0-9a-f]{8}-([^/]+)$")
 _STORE = re.compile(r"hf://[^/]*/[^/]*/[^/]*|[^/]*//[^/]*")
-_ESCAPES = str.maketrans({"%": "%25", "?": "%3F", "#": "%23"})
 
 
 class Fence:
@@ -30,7 +30,6 @@ class Fence:
         self._urls = urls
         root = file if root is None else root
         self._top = top_of(root) or ("" if storage.is_local(file) else absolute(root))
-        self._escapes = not can_list(root)
 
     @property
     def is_open(self) -> bool:
@@ -55,7 +54,7 @@ class Fence:
             return os.path.join(folder, name)
         if os.path.isabs(name):
             return None
-        joined = os.path.join(folder, name.translate(_ESCAPES) if self._escapes else name)
+        joined = storage.join(folder, name)
         if ".." in joined and not self.holds(joined):
             return None
         return joined if storage.is_local(folder) else storage.normal(joined)
@@ -88,11 +87,6 @@ def top_of(location: str) -> str:
 def absolute(location: str) -> str:
     """Like `os.path.abspath`, which would spoil a URL."""
     return storage.normal(location) if storage.is_url(location) else os.path.abspath(location)
-
-
-def can_list(folder: str) -> bool:
-    """Say whether a folder can be listed, as on a web server only those in a zip archive can."""
-    return not is_web(folder) or ".zip/" in f"{folder}/".lower()
 
 
 def entries_in(folder: str) -> list[tuple[str, bool]]:

@@ -254,7 +254,7 @@ class Yolo(Source[_Labels]):
         labelled = list(filter(None, files))
         contents = LabelFiles(labelled).read(labelled)
         for path, file in zip(found.images, files, strict=True):
-            row = index.add(os.path.relpath(path, root or "."))
+            row = index.add(storage.own_name(root, os.path.relpath(path, root or ".")))
             index.declare(row, 1, 1)
             if path in found.refused:
                 index.fault(row, *found.refused[path])

@@ -63,10 +63,10 @@ class YoloConfig:
         # Exports start names with a stray folder, or keep the paths of another machine.
         parts = name.split("/")
         if parts[0] in ("..", "data") and len(parts) > 1:
-            paths.append(os.path.join(self._folder, *parts[1:]))
+            paths.append(storage.join(self._folder, os.path.join(*parts[1:])))
         elif not parts[0] or parts[0].endswith(":"):
             starts = range(max(len(parts) - 8, 1), len(parts) - 1)
-            paths += [os.path.join(self._folder, *parts[start:]) for start in starts]
+            paths += [storage.join(self._folder, os.path.join(*parts[at:])) for at in starts]
         return list(filter(self.fence.holds, dict.fromkeys(map(storage.normal, paths))))
 
     def _as_path(self, name: str) -> str:
@@ -84,7 +84,7 @@ class YoloConfig:
         raise ParameterError(f"Yolo: {self._path!r} names {entry!r}, but none of {tried} exists")
 
     def _find(self, name: str) -> str:
-        ends = [os.path.join(self._folder, tail) for tail in self._tails(name)]
+        ends = [storage.join(self._folder, tail) for tail in self._tails(name)]
         tried = self.places(name)
         # To respell a place above the dataset could take a listing of the whole bucket.
         near = [one for one in tried if one.startswith(self._folder) or not storage.is_url(one)]
@@ -157,4 +157,4 @@ class YoloConfig:
 
 
 def _join(folder: str, name: str) -> str:
-    return name if storage.is_url(name) else os.path.join(folder, name)
+    return name if storage.is_url(name) else storage.join(folder, name)

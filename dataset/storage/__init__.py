@@ -3,7 +3,8 @@
 A *location* is a plain string, which `os.path.join`, `dirname` and `basename` work on, though not
 `abspath` or `normpath`: "photos/a.jpg", "birds.zip/train/a.jpg", "s3://bucket/birds.zip/a.jpg".
 Pass what the user typed through `locate`, which takes a URL's password and query off and supplies
-them again on each request. So nothing that is made from a location holds a secret.
+them again on each request. So nothing that is made from a location holds a secret. Add a name
+from a file's content with `join`, since on a web server a location is escaped as a URL is.
 
 Functions fail as those of `os` do, with `FileNotFoundError` and its kin, and a `File` turns those
 into `DataError`. What is no fault of one sample, such as refused credentials, a dead server or an
@@ -35,8 +36,10 @@ from pixelmill.dataset.storage.listings import Learnt
 from pixelmill.dataset.storage.locations import (
     is_hub,
     is_url,
+    join,
     locate,
     normal,
+    own_name,
     real,
     shown,
     without_secrets,
@@ -76,12 +79,14 @@ __all__ = [
     "is_hub",
     "is_local",
     "is_url",
+    "join",
     "kept",
     "limit",
     "locate",
     "normal",
     "open_file",
     "open_gzipped",
+    "own_name",
     "parallel_map",
     "read",
     "read_blob",

@@ -7,7 +7,7 @@ from typing import BinaryIO
 from pixelmill.dataset.storage.downloads import fetch_run
 from pixelmill.dataset.storage.listings import Learnt, Listings, listed_stamp
 from pixelmill.dataset.storage.local import LocalStore
-from pixelmill.dataset.storage.locations import is_url, is_web, normal, shown
+from pixelmill.dataset.storage.locations import is_url, is_web, join, normal, shown
 from pixelmill.dataset.storage.remote import RemoteStore
 from pixelmill.dataset.storage.store import Span, Status, Store, changed
 from pixelmill.dataset.storage.zips import ZipStore
@@ -135,7 +135,7 @@ def resolve(folder: str, name: str, *, urls: bool = False) -> str:
         if not urls:
             raise ValueError(f"{shown(name)!r} is a URL, which a file may name only with urls=True")
         return name
-    joined = os.path.join(folder, name)
+    joined = join(folder, name)
     if is_local(folder):
         return joined
     if os.path.isabs(name) or is_local(joined := normal(joined)):

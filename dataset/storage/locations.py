@@ -4,8 +4,10 @@ import hashlib
 import os
 import posixpath
 import re
+from collections.abc import Callable
 from itertools import count
 from typing import Any
+from urllib.parse import unquote
 
 from pixelmill.transforms.core.errors import ParameterError
 
@@ -13,6 +15,7 @@ SCHEMES = ("s3", "gs", "az", "https", "http", "hf")
 
 _SCHEME = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 _IN_ARCHIVE = re.compile(r"(?<=\.zip)/.*", re.I)
+_ESCAPES = str.maketrans({"%": "%25", "?": "%3F", "#": "%23"})
 _BETWEEN = re.compile(r"::(?=\w+://)")
 _WEB = re.compile(r"(https?://)(?:([^/?#]*)@)?([^/?#]*)([^?#]*)(?:\?([^#]*))?", re.I)
 # In a bucket, a question mark may also be part of a pattern.
@@ -41,6 +44,29 @@ def is_web(location: str) -> bool:
 def is_hub(location: str) -> bool:
     """Say whether a location is on the Hugging Face Hub, which limits the number of requests."""
     return location.startswith("hf://")
+
+
+def can_list(folder: str) -> bool:
+    """Say whether a folder can be listed, as on a web server only those in a zip archive can."""
+    return not is_web(folder) or ".zip/" in f"{folder}/".lower()
+
+
+def join(folder: str, name: str) -> str:
+    """Like `os.path.join`, for a file's own name, of which a web server needs some escaped."""
+    return os.path.join(folder, _as_asked(folder, name, lambda part: part.translate(_ESCAPES)))
+
+
+def own_name(folder: str, relative: str) -> str:
+    """Return the name that `join` takes to a location, which is given relative to `folder`."""
+    return _as_asked(folder, relative, unquote)
+
+
+def _as_asked(folder: str, name: str, change: Callable[[str], str]) -> str:
+    """Change the part of a name that a web server is asked for: none within an archive."""
+    if can_list(folder):
+        return name
+    asked = _IN_ARCHIVE.sub("", name)
+    return change(asked) + name[len(asked) :]
 
 
 def _parts(url: str) -> tuple[str, ...]:

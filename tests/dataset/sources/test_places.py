@@ -77,6 +77,33 @@ def test_a_web_server_gives_what_its_folder_gives(top, server, source):
 
 
 @pytest.mark.heavy
+def test_names_that_a_url_must_escape_keep_their_labels(tmp_path):
+    names = ["my%20cat", "my cat", "cat#1", "cat?", "100%"]
+    files = {f"set #1/images/{name}.jpg": PHOTO for name in names}
+    files |= {f"set #1/labels/{name}.txt": f"{n} .5 .5 .5 .5" for n, name in enumerate(names)}
+    files["data.yaml"] = "path: 'set #1'\ntrain: 'a#.txt'\nnc: 5"
+    with web_server(tmp_path) as server:
+        lines = [f"./images/{name}.jpg" for name in names]
+        lines.append(f"{server.url}/set%20%231/images/cat%231.jpg")
+        put(tmp_path, {**files, "set #1/a#.txt": "\n".join(lines)})
+        data = ds.Yolo(f"{server.url}/data.yaml")
+        assert [sample["labels"].tolist() for sample in data] == [[0], [1], [2], [3], [4], [2]]
+
+
+@pytest.mark.heavy
+def test_a_parquet_file_on_a_web_server_may_name_such_files(tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    files = {"my%20cat.jpg": b"a", "my cat.jpg": b"b", "cat#1.jpg": b"c"}
+    put(tmp_path, files)
+    pq.write_table(pa.table({"file": list(files)}), tmp_path / "a.parquet")
+    with web_server(tmp_path) as server:
+        data = ds.Parquet(f"{server.url}/a.parquet", image="file")
+        assert [sample["image"] for sample in data] == [b"a", b"b", b"c"]
+
+
+@pytest.mark.heavy
 @pytest.mark.parametrize("source", ["Table", "Coco", "Yolo list"])
 def test_failing_replies_change_nothing(top, source):
     with web_server(top.parent) as server:

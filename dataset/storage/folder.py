@@ -1,5 +1,6 @@
 """The cache folder, which processes share. All works without it."""
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -8,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pixelmill.dataset.storage.store import setting
 
@@ -112,5 +113,10 @@ def usage() -> Usage:
 def clear() -> None:
     """Empty the cache folder. A run that is under way makes again what it needs."""
     for part in (INDEXES, BLOCKS):
-        with suppress(FileNotFoundError):
-            shutil.rmtree(os.path.join(cache_folder(), part))
+        shutil.rmtree(os.path.join(cache_folder(), part), onerror=_allow_for_runs)
+
+
+def _allow_for_runs(function: Any, path: str, failure: Any) -> None:
+    """Go on clearing where a run has meanwhile removed a file, or added one."""
+    if getattr(failure[1], "errno", None) not in (errno.ENOENT, errno.ENOTEMPTY):
+        raise failure[1]

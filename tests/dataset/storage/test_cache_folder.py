@@ -85,6 +85,14 @@ def test_clearing_leaves_the_users_own_files(cache_folder):
     assert files_in(cache_folder) == [cache_folder / "notes.txt"]
 
 
+def test_clearing_allows_for_a_run_that_goes_on_writing(cache_folder, monkeypatch):
+    storage.read_blob("key", "stamp", lambda file: file.write(b"block"))
+    new, rmdir = cache_folder / "blocks/new", os.rmdir
+    monkeypatch.setattr(os, "rmdir", lambda *given, **more: (new.touch(), rmdir(*given, **more)))
+    storage.clear()
+    assert files_in(cache_folder) == [new]
+
+
 @pytest.fixture
 def packed(tmp_path):
     shard(tmp_path / "plain", {f"{n}.jpg": b"image %d" % n for n in range(5)})

@@ -15,7 +15,7 @@ from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.request import Request, Rows
 from pixelmill.dataset.core.stage import Stage
 from pixelmill.dataset.order.headers import UNKNOWN_SIZE, StoredSize, size_of, span_of
-from pixelmill.dataset.sources.source import Source
+from pixelmill.dataset.sources.source import Source, has_image_file
 from pixelmill.dataset.stages.columns import require_columns
 from pixelmill.transforms.core.errors import DataError, SpecError, brief, raise_if_machine_fault
 from pixelmill.transforms.engine.batch import Batch
@@ -92,7 +92,8 @@ class _SizeTable:
         def measure(at: int) -> StoredSize:
             # Making a sample may read all of its file, and its mask.
             whole = (span for span in spans[at] if storage.shown(span.location) == paths[at])
-            span = next(whole, None) if self._column == "image" else None
+            is_file = self._column == "image" and has_image_file(source, rows[at])
+            span = next(whole, None) if is_file else None
             is_there = span and (storage.is_url(span.location) or storage.exists(span.location))
             return self._measure(span if is_there else self._value(rows[at]))
 

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pixelmill.dataset import storage
 from pixelmill.dataset.sources.packed import PackedText
@@ -22,7 +22,7 @@ class Index:
     """The samples of a source. Names are relative to `root`, and so the same on every machine."""
 
     # What is counted like a flaw, though nothing had to be mended for it.
-    remarks: ClassVar[tuple[str, ...]] = ()
+    remarks: tuple[str, ...] = ()
 
     def __init__(self, root: str = "") -> None:
         self._prefix = os.path.join(root, "")
@@ -119,6 +119,14 @@ class Index:
     def mask_path(self, row: int) -> str:
         """Return the path of a sample's mask, if it is a file of its own."""
         return ""
+
+    def has_image_file(self, row: int) -> bool:
+        """Say whether a file at a sample's `path` is its image, and does not merely hold it."""
+        return True
+
+    def lists_classes(self, name: str) -> bool:
+        """Say whether a column is declared to hold, for each sample, a list of class numbers."""
+        return False
 
     def at_hand(self, row: int) -> Mapping[str, Any]:
         """Return the columns that need no file, if `columns` reads one."""

@@ -244,6 +244,9 @@ class LabelmeIndex(Instances):
         holder = self._holders[row]
         return EmbeddedImage(self.path(row), holder) if holder else super().image(row)
 
+    def has_image_file(self, row: int) -> bool:
+        return not self._holders[row]
+
     def spans(self, row: int) -> Sequence[storage.Span]:
         return [storage.Span(holder)] if (holder := self._holders[row]) else super().spans(row)
 

@@ -208,6 +208,16 @@ def mask_path(source: Source[Any], row: int) -> str:
     return str(source._index.mask_path(row))
 
 
+def has_image_file(source: Source[Any], row: int) -> bool:
+    """Say whether a file at a sample's `path` is its image, and does not merely hold it."""
+    return bool(source._index.has_image_file(row))
+
+
+def lists_classes(data: Dataset, name: str) -> bool:
+    """Say whether `data` is a source that declares a column to hold lists of class numbers."""
+    return isinstance(data, Source) and bool(data._index.lists_classes(name))
+
+
 def _error(index: Index, row: int) -> DataError:
     return DataError(index.faults[row], row, index.path(row))
 

@@ -269,3 +269,9 @@ def test_fuzzed_files(tmp_path):
         return "read"
 
     assert fuzz("labelme", 50, make, judge).keys() == {"read", "refused"}
+
+
+def test_the_size_of_an_embedded_image_is_known_to_tiles(tmp_path):
+    put(tmp_path, {"a.json": json.dumps(document(BOX, imageData=text(PHOTO)))})
+    tiles = ds.Labelme(tmp_path).tiles(20).map(T.Decode())
+    assert [sample["image"].shape for sample in tiles] == [(20, 20, 3)] * 6

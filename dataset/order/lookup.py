@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.core.stage import Reorder, Stage
+from pixelmill.dataset.sources.source import lists_classes
 from pixelmill.dataset.stages.columns import Rename, Select, require_columns
 from pixelmill.dataset.stages.map import Map
 from pixelmill.transforms.core.cached import cached_property
@@ -99,7 +100,7 @@ def members_of(data: Dataset, name: str, caller: str) -> Members:
         of_objects = data.sample_schema.roles.of.get(name) == "instance"
         numbers: dict[Any, int] = {}
         for row in range(len(data)):
-            for label in _labels(LazySample(reader, row), name, caller, of_objects):
+            for label in _labels(reader, row, name, of_objects):
                 rows.append(row)
                 classes.append(numbers.setdefault(label, len(numbers)))
         known[name] = Members(np.array(rows, np.int64), np.array(classes, np.int64))
@@ -123,7 +124,8 @@ def groups_of(data: Dataset, name: str, caller: str) -> NDArray[np.int64]:
     return np.array([numbers[one] for one in sets], np.int64)
 
 
-def _labels(sample: LazySample, name: str, caller: str, of_objects: bool) -> Iterable[Any]:
+def _labels(reader: Reader, row: int, name: str, of_objects: bool) -> Iterable[Any]:
+    sample, caller = LazySample(reader, row), reader.caller
     try:
         value = sample[name]
     except KeyError:
@@ -134,9 +136,12 @@ def _labels(sample: LazySample, name: str, caller: str, of_objects: bool) -> Ite
     values = np.asarray(value)
     if values.size == 1:
         return (values.item(),)
-    if values.ndim == 1 and not of_objects and set(values.tolist()) <= {0, 1}:
+    # Only what is declared tells the classes [0, 1] from a vector with a place for each class.
+    source, _, known_as = reader.origin(row, name)
+    is_list = of_objects or lists_classes(source, known_as)
+    if values.ndim == 1 and not is_list and set(values.tolist()) <= {0, 1}:
         return np.flatnonzero(values).tolist()
-    if values.ndim == 1 and (of_objects or values.dtype.kind == "U"):
+    if values.ndim == 1 and (is_list or values.dtype.kind == "U"):
         return dict.fromkeys(values.tolist())
     raise SpecError(
         f"{caller}: {name!r} must be one class for each sample, those of its objects, or a vector "

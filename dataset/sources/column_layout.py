@@ -10,7 +10,7 @@ import pyarrow as pa
 from pixelmill.dataset import storage
 from pixelmill.dataset.sources.arrow_types import family, holds_records, is_record_type
 from pixelmill.dataset.sources.column_file import ColumnFile
-from pixelmill.dataset.sources.features import Features, Wanted, classes_of, kind_of
+from pixelmill.dataset.sources.features import Features, Wanted, classes_of, is_class_list, kind_of
 from pixelmill.dataset.sources.source import NUMBER
 from pixelmill.transforms.core.errors import DataError, ParameterError, brief, warn
 from pixelmill.transforms.core.spec import ENCODED, UNKNOWN
@@ -54,6 +54,7 @@ class Layout:
             if not (families[name] == "text" and kind_of(features.get(stored)) == "Image")
         )
         self.classes = classes_of(features, label)
+        self.class_lists = {n for n, own in self.names.items() if is_class_list(features.get(own))}
         # Text is numbered only on request, as that takes reading all of it.
         self.numbers_text = wanted.label is not None and families["label"] == "text"
         named = self.numbers_text or kind_of(features.get(label or "")) == "ClassLabel"

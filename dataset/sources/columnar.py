@@ -14,6 +14,7 @@ from pixelmill.dataset.sources.column_layout import Layout
 from pixelmill.dataset.sources.features import Features, Wanted, to_label
 from pixelmill.dataset.sources.held import held
 from pixelmill.dataset.sources.index import Cost, Index
+from pixelmill.dataset.sources.named_images import Unreadable
 from pixelmill.dataset.storage.folder import limit
 from pixelmill.transforms.codecs.file import File
 from pixelmill.transforms.core.errors import DataError, ParameterError, raise_if_machine_fault
@@ -125,7 +126,14 @@ class Columnar(Index):
 
     def columns(self, row: int, path: str) -> dict[str, Any]:
         own = self._row(row, path)
-        return {name: own[name] for name in self._layout.names}
+        columns = {name: own[name] for name in self._layout.names}
+        if "image" in columns and columns["image"] is None:
+            columns["image"] = Unreadable(
+                path,
+                f"it has no image: its {self._layout.names['image']!r} is null. To leave out such "
+                'rows, use filter(lambda s: s["image"] is not None)',
+            )
+        return columns
 
     def at_hand(self, row: int) -> Mapping[str, Any]:
         # Whoever goes past the first row goes through all, and would wait for each group in turn.
@@ -134,6 +142,9 @@ class Columnar(Index):
             key = self._locations[first], self._statuses[first], self._layout.stored
             held(key, self._fetch_narrow_columns, first)
         return self._row(row)
+
+    def lists_classes(self, name: str) -> bool:
+        return name in self._layout.class_lists
 
     def _fetch_narrow_columns(self, first: int) -> None:
         groups = self._groups(range(first, min(first + _FEW_FILES, len(self._locations))))
@@ -200,13 +211,14 @@ class _Row(Mapping[str, Any]):
         return len(self._layout.plain)
 
     def __contains__(self, name: object) -> bool:
+        # A null image is at hand, so that a filter can leave its row out.
+        if name == "image" and name in self._layout.names:
+            return self._held_or_named(self._layout.names["image"]) is None
         return name in self._layout.plain
 
     def __getitem__(self, name: str) -> Any:
         stored = self._layout.names[name]
         value = self._value(stored) if name in self._layout.plain else self._file_in(stored)
-        if name == "image" and value is None:
-            raise DataError(f"it has no image: its {stored!r} is null")
         is_class = name == "label" and self._layout.has_class
         return to_label(value, self._numbers) if is_class else value
 
@@ -240,6 +252,10 @@ class _Row(Mapping[str, Any]):
         return content
 
     def _file_in(self, name: str) -> File | None:
+        found = self._held_or_named(name)
+        return self._named(found) if isinstance(found, str) else found
+
+    def _held_or_named(self, name: str) -> File | str | None:
         # The crop index and messages know a file by its path, so each column has its own.
         own = self._path if name == self._layout.names.get("image") else f"{self._path}#{name}"
         if name not in self._file.file_columns:
@@ -248,7 +264,7 @@ class _Row(Mapping[str, Any]):
             return found
         else:
             path = self.stored_path(name)
-        return self._named(path) if path else None
+        return path or None
 
     def _named(self, path: str) -> File:
         """Return the file that a row names in place of holding it."""

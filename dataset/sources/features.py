@@ -82,6 +82,13 @@ def classes_of(features: Features, label: str | None) -> dict[str, int]:
     return numbers
 
 
+def is_class_list(feature: Any) -> bool:
+    """Say whether a feature is a list of `ClassLabel`, as any release of `datasets` writes it."""
+    if isinstance(feature, dict):
+        feature = [feature.get("feature")]
+    return isinstance(feature, list) and list(map(kind_of, feature)) == ["ClassLabel"]
+
+
 def _class_lists(feature: Any) -> Iterator[list[Any]]:
     if kind_of(feature) == "ClassLabel":
         yield names if isinstance(names := feature.get("names"), list) else []

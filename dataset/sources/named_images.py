@@ -7,8 +7,8 @@ from pixelmill.transforms.codecs.file import File
 from pixelmill.transforms.core.errors import DataError
 
 
-class _Refused(File):
-    """A file that lies where its name may not lead."""
+class Unreadable(File):
+    """A file that cannot be had, which makes a bad sample only once it is read."""
 
     __slots__ = ("_cause",)
 
@@ -39,4 +39,4 @@ class NamedImages(Index):
         """Return a sample's image, unread."""
         if location := self.location(row):
             return storage.file(location)
-        return _Refused(self.path(row), self.fence.refusal(self.names[row]))
+        return Unreadable(self.path(row), self.fence.refusal(self.names[row]))

@@ -24,6 +24,7 @@ import pixelmill.dataset as ds
 import pixelmill.transforms as T
 from pixelmill import serialization
 from pixelmill.dataset import storage
+from pixelmill.dataset.order.lookup import members_of
 from pixelmill.dataset.sources import held
 
 pytestmark = pytest.mark.heavy
@@ -462,6 +463,27 @@ def test_wide_values_may_have_fields_that_are_always_null(tmp_path, coded):
     table = pa.table({"image": [photo(n) for n in range(7)], "chat": pa.array(values, kind(role))})
     data = ds.Parquet(write_table(table, tmp_path / "a.parquet"))
     assert [sample["chat"] for sample in data] == values
+
+
+def test_rows_without_an_image_are_bad_only_where_it_is_needed(tmp_path):
+    table = {"photo": [photo(0), None, photo(2), None], "text": list("abcd")}
+    data = ds.Parquet(write_table(table, tmp_path / "a.parquet"))
+    assert [one["text"] for one in data.select("text")] == list("abcd")
+    assert [one["text"] for one in data.filter(lambda s: s["image"] is not None)] == list("ac")
+    with pytest.raises(T.DataError, match=r"'photo' is null.* filter\(lambda s: s\["):
+        data.map(T.Decode())[1]
+    ops = [T.Decode(), T.Resize((8, 8))]
+    loader = ds.Loader(data.map(ops).batch(4), on_error="skip")
+    assert [batch["index"].tolist() for batch in loader] == [[0, 2]]
+    assert [error.index for error in loader.errors] == [1, 3]
+
+
+def test_a_list_of_classes_is_no_vector(tmp_path):
+    hf, labels = datasets(), [[0, 1], [1, 0], [0, 0], [0, 2]]
+    whole = hf.Dataset.from_dict({"image": [photo(0)] * 4, "label": labels})
+    whole.cast_column("label", hf.List(hf.ClassLabel(names=CLASSES))).to_parquet(tmp_path / "a")
+    rows, classes = members_of(ds.Parquet(tmp_path / "a").rename(label="tags"), "tags", "balance")
+    assert (rows.tolist(), classes.tolist()) == ([0, 0, 1, 1, 2, 3, 3], [0, 1, 1, 0, 0, 0, 2])
 
 
 def test_hashes_keep_their_digits_in_a_batch(tmp_path):

@@ -3,7 +3,7 @@
 import pickle
 import posixpath
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from pixelmill.dataset import storage
@@ -11,12 +11,14 @@ from pixelmill.dataset.sources.features import Features, Wanted, classes_of, to_
 from pixelmill.dataset.sources.hub_layout import Repository, inside, is_split
 from pixelmill.dataset.sources.hub_metadata import read_metadata
 from pixelmill.dataset.sources.index import Index
+from pixelmill.dataset.sources.listing import Finder
 from pixelmill.dataset.sources.source import NUMBER
 from pixelmill.dataset.sources.text import MalformedError, composed
 from pixelmill.transforms.core.errors import DataError, brief
 from pixelmill.transforms.core.spec import ENCODED, UNKNOWN, Spec
 
 _WANTED = Wanted("HuggingFace")
+_NO_SPLIT = "rows of the metadata whose image is missing or in no split"
 
 
 class HubFolder(Index):
@@ -28,8 +30,10 @@ class HubFolder(Index):
         self._records, self._ends = bytearray(), array("q", [0])
         # A sample's columns with their stored names, and the stored columns that name files.
         self._columns: dict[str, str] = {}
-        self._files: set[str] = set()
-        self.specs: dict[str, Spec] = {}
+        self._files: list[str] = []
+        # The stored column of images. With None, there are only lists of them.
+        self._image: str | None = "file_name"
+        self.specs: dict[str, Spec] = {"image": ENCODED}
 
     def _add(self, name: str, record: dict[str, Any]) -> int:
         self._records += pickle.dumps(record, 5)
@@ -43,7 +47,7 @@ class HubFolder(Index):
         self.numbers = classes_of(self._features, "label") or {n: i for i, n in enumerate(names)}
         own = _class_folders(images)
         if self.numbers and (len(own) > 1 or (own and own <= self.numbers.keys())):
-            self._columns, self.specs = {"label": "label"}, {"label": NUMBER}
+            self._columns, self.specs["label"] = {"label": "label"}, NUMBER
         for name in images:
             try:
                 label = {"label": to_label(_folder(name), self.numbers)} if self._columns else {}
@@ -51,13 +55,22 @@ class HubFolder(Index):
             except MalformedError as error:
                 self.fault(self._add(name, {}), "its folder", error.cause)
 
-    def add_listed(self, images: list[str], tables: list[str], *, shared: bool) -> None:
-        """Add the rows of metadata files. If splits share them, only the rows of `images`."""
-        # macOS spells the accents in a file's name otherwise than the metadata does.
-        spelt = {composed(name): name for name in images}
+    def add_listed(
+        self, images: list[str], tables: list[str], dealt: Collection[str], *, shared: bool
+    ) -> set[str]:
+        """Add the rows of metadata files, and return the files that those rows name.
+
+        If the splits share the metadata, only the rows of `images` are added. `dealt` has the files
+        of all the splits.
+        """
+        own, finder = set(images), Finder(self._prefix)
+
+        def respell(name: str) -> str:
+            return name if name in dealt else finder.respell(name)
+
         rows = [(table, *row) for table in tables for row in read_metadata(self._prefix + table)]
         keys = dict.fromkeys(k for _, _, record in rows if isinstance(record, dict) for k in record)
-        image = self._choose_columns(list(keys), self._prefix + tables[0])
+        self._choose_columns(list(keys), self._prefix + tables[0])
         label = self._columns.get("label")
         self.numbers = classes_of(self._features, label)
         if self.numbers and label:
@@ -67,40 +80,49 @@ class HubFolder(Index):
             try:
                 if isinstance(record, str):
                     raise MalformedError(record)
-                for key in self._files & record.keys():
-                    record[key] = _names(posixpath.dirname(table), record[key], spelt)
-                if not isinstance(name := record.pop(image, None), str):
-                    raise MalformedError(f"it has no {image!r}")
+                for key in record.keys() & self._files:
+                    record[key] = _names(posixpath.dirname(table), record[key], respell)
+                if self._image is None:
+                    name = next(iter(self._named_in(record)), table)
+                elif not isinstance(name := record.pop(self._image, None), str):
+                    raise MalformedError(f"it has no {self._image!r}")
                 if self.numbers and label:
                     record[label] = to_label(record.get(label), self.numbers)
             except MalformedError as error:
                 self.fault(self._add(table, {}), place, error.cause)
                 continue
-            if not shared or composed(name) in spelt:
+            if not shared or name in own:
                 self._add(name, record)
-                used.update([name], *(_listed(record.get(key)) for key in self._files))
+                used.update([name], self._named_in(record))
+            elif name not in dealt:
+                self.drop("rows", _NO_SPLIT, f"{storage.shown(self._prefix + table)}, {place}")
         for name in images:
             if name not in used:
                 self.drop("images", "images that no metadata lists", self._prefix + name)
+        return used
 
-    def _choose_columns(self, keys: list[str], place: str) -> str:
-        """Name the columns as `datasets` does, and return the key of the images."""
+    def _named_in(self, record: dict[str, Any]) -> list[str]:
+        return [name for key in self._files for name in _listed(record.get(key))]
+
+    def _choose_columns(self, keys: list[str], place: str) -> None:
+        """Name the columns as `datasets` does."""
         stored = {_column(key): key for key in keys if _column(key) == key}
         # A column of files takes its name from any other.
         stored |= {_column(key): key for key in keys if _column(key) != key}
-        self._files = {key for name, key in stored.items() if name != key}
+        self._files = [key for name, key in stored.items() if name != key]
         images = [name for name, key in stored.items() if key in self._files and key[-1] != "s"]
-        if (image := _WANTED.choose_image(images)) is None:
+        if not self._files:
             raise DataError(
                 f"it needs a column 'file_name' or '*_file_name' that names each row's image, and "
                 f"has {brief(keys)}",
                 path=storage.shown(place),
             )
+        image = _WANTED.choose_image(images)
+        self._image = image and stored[image]
         label = _WANTED.choose_label(stored.keys() - {image}, self._features)
         names = _WANTED.names(stored, image, label)
         self._columns = {name: stored[own] for name, own in names.items() if name != "image"}
         self.specs = {name: ENCODED if own in images else UNKNOWN for name, own in names.items()}
-        return stored[image]
 
     def _record(self, row: int) -> dict[str, Any]:
         record: dict[str, Any] = pickle.loads(self._records[self._ends[row] : self._ends[row + 1]])
@@ -113,12 +135,15 @@ class HubFolder(Index):
 
     def columns(self, row: int, path: str) -> dict[str, Any]:
         record = self._record(row)
-        record.update((key, self._file(record[key])) for key in self._files & record.keys())
+        record.update((key, self._file(record[key])) for key in record.keys() & self._files)
         others = {name: record.get(key) for name, key in self._columns.items()}
-        return {"image": storage.file(self.location(row)), **others}
+        return {"image": storage.file(self.location(row)), **others} if self._image else others
+
+    def has_image_file(self, row: int) -> bool:
+        return bool(self._image)
 
     def columns_of(self, rows: list[int]) -> dict[str, Any] | None:
-        if self._files - {"file_name"}:
+        if self._files not in ([], ["file_name"]):
             return None
         locations, records = list(map(self.location, rows)), list(map(self._record, rows))
         others = {name: [one.get(key) for one in records] for name, key in self._columns.items()}
@@ -130,8 +155,7 @@ class HubFolder(Index):
         return {n: record.get(key) for n, key in self._columns.items() if key not in self._files}
 
     def spans(self, row: int) -> Sequence[storage.Span]:
-        record = self._record(row)
-        names = [self.names[row], *(n for key in self._files for n in _listed(record.get(key)))]
+        names = [self.names[row]] * bool(self._image) + self._named_in(self._record(row))
         return [storage.Span(self._prefix + name) for name in names]
 
     def identity(self) -> Sequence[Any]:
@@ -160,14 +184,14 @@ def _column(key: str) -> str:
     return key
 
 
-def _names(folder: str, value: Any, spelt: Mapping[str, str]) -> Any:
+def _names(folder: str, value: Any, respell: Callable[[str], str]) -> Any:
     """Return the name in the repository of a file that the metadata names, or of a list of them."""
     if value is None or isinstance(value, list):
-        return value and [_names(folder, one, spelt) for one in value]
+        return value and [_names(folder, one, respell) for one in value]
     if not isinstance(value, str) or not (name := inside(folder, value)):
         shown = storage.shown(value) if isinstance(value, str) else value
         raise MalformedError(f"{brief(shown)} is not the relative path of a file in the data set")
-    return spelt.get(composed(name), name)
+    return respell(name)
 
 
 def _listed(value: Any) -> list[str]:

@@ -66,9 +66,7 @@ class Repository:
         """Return the files of each split of one of the README's `configs`."""
         folder = self._inside(config.get("data_dir") or "")
         if (given := config.get("data_files")) is None:
-            start = len(folder) + bool(folder)
-            names = [name[start:] for name in self.below(folder) if not _is_special(name[start:])]
-            found = splits_by_name(sorted(names))
+            found = splits_by_name(self._to_deal(folder))
             return {split: [posixpath.join(folder, one) for one in found[split]] for split in found}
         patterns: dict[str, list[Any]] = {}
         for entry in given if isinstance(given, list) else [given]:
@@ -78,6 +76,16 @@ class Repository:
                 own = patterns.setdefault(str(split), [])
                 own += paths if isinstance(paths, list) else [paths]
         return {split: self._find(folder, own) for split, own in patterns.items()}
+
+    def dealt_by_name(self, config: dict[str, Any]) -> list[str]:
+        """Return the files whose names say which split they are in: none, if the README does."""
+        folder = self._inside(config.get("data_dir") or "")
+        names = self._to_deal(folder) if config.get("data_files") is None else []
+        return [posixpath.join(folder, name) for name in names]
+
+    def _to_deal(self, folder: str) -> list[str]:
+        start = len(folder) + bool(folder)
+        return sorted(name[start:] for name in self.below(folder) if not _is_special(name[start:]))
 
     def _find(self, folder: str, patterns: Sequence[Any]) -> list[str]:
         found: list[str] = []

@@ -3,10 +3,12 @@
 import csv
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from pixelmill.dataset import storage
+from pixelmill.dataset.sources.table_quotes import cells_of_any_length
 from pixelmill.dataset.sources.text import open_text
 from pixelmill.transforms.core.errors import DataError, raise_if_machine_fault
 from pixelmill.transforms.core.extras import require
@@ -45,11 +47,12 @@ def _csv(location: str) -> Iterator[Record]:
     with open_text(location) as file:
         reader = csv.reader(file, strict=True)
         try:
-            rows = [(reader.line_num, cells) for cells in reader if cells]
+            with cells_of_any_length():
+                rows = [(reader.line_num, cells) for cells in reader if any(map(str.strip, cells))]
         except csv.Error as error:
             place = storage.shown(location)
             raise DataError(f"line {reader.line_num}: {error}", path=place) from error
-    names = [name.strip() for _, header in rows[:1] for name in header]
+    names = _distinct([name.strip() for _, header in rows[:1] for name in header])
     whole = [cells for _, cells in rows[1:] if len(cells) == len(names)]
     columns = [_typed(name, [cells[n] for cells in whole]) for n, name in enumerate(names)]
     values = zip(*columns, strict=True)
@@ -58,6 +61,19 @@ def _csv(location: str) -> Iterator[Record]:
             yield f"line {number}", dict(zip(names, next(values), strict=True))
         else:
             yield f"line {number}", f"it has {len(cells)} cells, for {len(names)} columns"
+
+
+def _distinct(header: list[str]) -> list[str]:
+    """Name the columns whose header is empty or repeated, as `datasets` does: "text.1"."""
+    names: dict[str, None] = {}
+    taken, repeats = set(header), Counter[str]()
+    for number, given in enumerate(header):
+        name = stem = given or f"Unnamed: {number}"
+        while name in names or (name != given and name in taken):
+            repeats[stem] += 1
+            name = f"{stem}.{repeats[stem]}"
+        names[name] = None
+    return list(names)
 
 
 def _typed(name: str, cells: list[str]) -> list[Any]:

@@ -1,5 +1,6 @@
 """Data sets on the Hugging Face Hub, copies of them, and what `save_to_disk` wrote."""
 
+import posixpath
 import re
 from itertools import chain
 from urllib.parse import quote
@@ -7,6 +8,7 @@ from urllib.parse import quote
 from pixelmill.dataset import storage
 from pixelmill.dataset.core.base import step
 from pixelmill.dataset.sources.features import Wanted
+from pixelmill.dataset.sources.flaws import note_all
 from pixelmill.dataset.sources.hub_card import Card
 from pixelmill.dataset.sources.hub_folder import HubFolder
 from pixelmill.dataset.sources.hub_layout import (
@@ -22,7 +24,7 @@ from pixelmill.dataset.sources.parquet import ColumnSource
 from pixelmill.dataset.sources.splits import Split
 from pixelmill.dataset.sources.tar import TAR_ENDINGS, Tar
 from pixelmill.dataset.sources.tar_members import IMAGE_ENDINGS
-from pixelmill.transforms.core.errors import ParameterError, raise_if_machine_fault, warn
+from pixelmill.transforms.core.errors import DataError, ParameterError, raise_if_machine_fault, warn
 from pixelmill.transforms.core.extras import require
 from pixelmill.transforms.core.params import PathText
 
@@ -37,6 +39,7 @@ _FORMATS = {
     "images": IMAGE_ENDINGS,
 }
 _OTHER_DATA = (*TEXT_TABLES, ".parquet", ".arrow", *TAR_ENDINGS)
+_IN_NONE, _IN_TWO = "data files in no split left out", "data files that are in another split too"
 
 
 @step("HuggingFace")
@@ -82,7 +85,23 @@ class HuggingFace(ColumnSource):
             raise _nothing_to_read(repository, split, top, names)
         if kind == "images":
             others = [_unzipped(repository, own) for own in splits.values()]
-            return _open_images(repository, card, names, others)
+            index, named = _open_images(repository, card, names, others)
+        else:
+            index, named = self._open_shards(repository, card, kind, files), set()
+        # The metadata may name folders outside the split, such as one with the masks of all.
+        aside = set(map(posixpath.dirname, named.difference(names)))
+        data = [
+            name
+            for name in repository.dealt_by_name(card.config)
+            if name.lower().endswith((*_FORMATS[kind], ".zip")) and not is_metadata_name(name)
+            if posixpath.dirname(name) not in aside
+        ]
+        _count_misdealt(index, repository, data, splits, split)
+        return index
+
+    def _open_shards(
+        self, repository: Repository, card: Card, kind: str, files: list[str]
+    ) -> Index:
         locations = list(map(repository.location, files))
         if kind == "tar":
             return Tar(locations, parse_json=True)._scan()
@@ -97,7 +116,7 @@ class HuggingFace(ColumnSource):
             Wanted(self.name),
             root=repository.root,
             features=card.features,
-            total=card.count(split),
+            total=card.count(str(self.split)),
         )
 
     def _root(self) -> str:
@@ -159,12 +178,20 @@ def _commonest(names: list[str]) -> tuple[str, list[str]]:
 
 def _open_images(
     repository: Repository, card: Card, names: list[str], splits: list[list[str]]
-) -> HubFolder:
+) -> tuple[Index, set[str]]:
+    """Return the samples, and the files that their metadata names."""
     index, images = HubFolder(repository, card.own_features), list(filter(is_image_name, names))
     own = list(filter(is_metadata_name, names))
     tables = [] if card.config.get("drop_metadata") else own or repository.metadata_above(images)
+    named: set[str] = set()
+    if len(formats := {posixpath.basename(table): table for table in tables}) > 1:
+        raise DataError(
+            f"its metadata is in several formats, {sorted(formats.values())}, so an image could "
+            "be read twice. Keep only one format.",
+            path=repository.title,
+        )
     if tables:
-        index.add_listed(images, tables, shared=not own)
+        named = index.add_listed(images, tables, set(chain(*splits)), shared=not own)
     else:
         labelled = [] if card.config.get("drop_labels") else splits
         index.add_folders(images, (list(filter(is_image_name, split)) for split in labelled))
@@ -176,7 +203,27 @@ def _open_images(
             )
     if not len(index):
         raise ParameterError(f"HuggingFace: {repository.location(tables[0])!r} lists no images")
-    return index
+    return index, named
+
+
+def _count_misdealt(
+    index: Index, repository: Repository, data: list[str], splits: dict[str, list[str]], split: str
+) -> None:
+    """Count and warn of the `data` that names put in no split, or in this one and another."""
+    own = set(splits[split])
+    others = {name for other in splits.keys() - {split} for name in splits[other]}
+    index.remarks += (_IN_TWO,)
+    for flaw, found in (
+        (_IN_NONE, [name for name in data if name not in own and name not in others]),
+        (_IN_TWO, [name for name in data if name in own and name in others]),
+    ):
+        note_all(index, flaw, (storage.shown(repository.location(name)) for name in found))
+        if found:
+            warn(
+                f"HuggingFace: {index.describe(flaw)}. As on the Hub, a word such as 'train' or "
+                "'test' in the name of a folder or file decides. Rename the files or folders, or "
+                "list each split's `data_files` under `configs` in the README."
+            )
 
 
 def _nothing_to_read(

@@ -13,7 +13,7 @@ from pixelmill.dataset.sources.features import Wanted
 from pixelmill.dataset.sources.hub_layout import splits_by_name
 from pixelmill.dataset.sources.index import Index
 from pixelmill.dataset.sources.listing import Lister
-from pixelmill.dataset.sources.source import Source, file_columns
+from pixelmill.dataset.sources.source import NUMBER, TEXT, Source, file_columns
 from pixelmill.transforms.core.errors import ParameterError, warn
 from pixelmill.transforms.core.extras import require
 from pixelmill.transforms.core.params import PathText, Some
@@ -41,7 +41,7 @@ class ColumnSource(Source[Index]):
     def spec(self) -> dict[str, Spec]:
         """What is known of each column of one sample. It opens the data."""
         specs = getattr(self._index, "specs", None)
-        return super().spec if specs is None else file_columns(**specs)
+        return super().spec if specs is None else {**specs, "index": NUMBER, "path": TEXT}
 
 
 @step("Parquet")

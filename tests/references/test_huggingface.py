@@ -67,6 +67,7 @@ def zipped(files):
         ("b a x/c .hidden/d __x__/e", "train"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*data files in no split")
 def test_names_decide_the_splits(tmp_path, names, splits):
     root = shards(tmp_path / "repo", [f"{name}.parquet" for name in names.split()])
     for split in splits.split():
@@ -230,6 +231,54 @@ def test_splits_may_share_a_metadata_file(tmp_path):
     root = write_files(tmp_path, {**images(names), "metadata.jsonl": table})
     assert [sample["text"] for sample in ds.HuggingFace(root)] == ["a", "c"]
     assert samples_of(ds.HuggingFace(root, "test")) == [{"image": photo(1), "text": "b"}]
+
+
+def test_files_in_no_split_or_in_two_are_counted(tmp_path):
+    root = write_files(tmp_path / "none", images(["a.jpg", "b.jpg", "steam_train_1.jpg"]))
+    with pytest.warns(UserWarning, match=r"2 data files in no split left out, such as .*a\.jpg"):
+        assert_as_loaded(root)
+    names = ["train/bus/a.jpg", "train/train/b.jpg", "test/bus/c.jpg", "test/train/d.jpg"]
+    data = ds.HuggingFace(write_files(tmp_path / "two", images(names)))
+    with pytest.warns(UserWarning, match=r"1 data files that are in another .*test/train/d\.jpg"):
+        assert (len(data), data.mended) == (3, {})
+    root = shards(tmp_path / "shards", ["train.parquet", "extra.parquet"])
+    data = ds.HuggingFace(write_files(root, images(["logo.jpg"])))
+    with pytest.warns(UserWarning, match=r"extra\.parquet"):
+        assert data.mended == {"data files in no split left out": 1}
+
+
+def test_shared_metadata_counts_its_rows_in_no_split(tmp_path):
+    names = ["train/a.jpg", "train/gone.jpg", "test/b.jpg"]
+    table = lines(*({"file_name": one, "mask_file_name": f"m/{one[-5]}.jpg"} for one in names))
+    files = images(["train/a.jpg", "test/b.jpg", "m/a.jpg", "m/b.jpg"])
+    data = ds.HuggingFace(write_files(tmp_path, {**files, "metadata.jsonl": table}))
+    with pytest.warns(UserWarning, match=r"1 of 2 rows are left out.*metadata\.jsonl, line 2"):
+        assert data.mended == {"rows of the metadata whose image is missing or in no split": 1}
+
+
+def test_metadata_in_two_formats_is_refused(tmp_path):
+    tables = {"metadata.csv": "file_name\na.jpg", "metadata.jsonl": lines({"file_name": "a.jpg"})}
+    with pytest.raises(T.DataError, match=r"several formats, \['metadata.csv', 'metadata.jsonl'"):
+        len(ds.HuggingFace(write_files(tmp_path, images(["a.jpg"]) | tables)))
+
+
+def test_metadata_may_have_only_lists_of_images(tmp_path):
+    table = lines({"file_names": ["a.jpg", "b.jpg"], "n": 1}, {"file_names": ["c.jpg"], "n": 2})
+    write_files(tmp_path, {**images(["a.jpg", "b.jpg", "c.jpg"]), "metadata.jsonl": table})
+    data = ds.HuggingFace(tmp_path)
+    assert samples_of(data) == [
+        {"images": [photo(0), photo(1)], "n": 1},
+        {"images": [photo(2)], "n": 2},
+    ]
+    assert list(data.spec) == list(data[0])
+
+
+def test_a_spreadsheets_metadata(tmp_path):
+    long = "x" * 140_000
+    table = f"file_name,t,t,t.1,\na.jpg,{long},b,c,d\nB.JPG,e,f,g,h\n"
+    root = write_files(tmp_path / "a", {**images(["a.jpg", "B.JPG"]), "metadata.csv": table})
+    files = {**images(["a.jpg", "b.jpg"]), "metadata.csv": table + ",,,,\n"}
+    assert samples_of(ds.HuggingFace(write_files(tmp_path / "b", files))) == loaded(root)[0]
 
 
 def test_flaws_of_the_metadata_are_reported(tmp_path):

@@ -42,8 +42,6 @@ _BOX_FORMATS = {
 }
 _POINT_FORMATS = {name: name for name in ("xy", "yx", "xya", "xys", "xyas", "xysa")} | {"xyz": "xy"}
 _ROLES = {"image": "image", "mask": "mask", "masks": "masks", "bboxes": "boxes"}
-# Albumentations' targets that we have no role for.
-_STACKS = ("images", "volume", "volumes", "mask3d", "masks3d")
 # These move boxes, and never cut one off.
 _KEEPING_BOXES = (
     "D4", "HorizontalFlip", "LongestMaxSize", "Pad", "PadIfNeeded", "RandomRotate90", "RandomScale",
@@ -97,7 +95,7 @@ def from_albumentations(config: Any, *, wrap: bool = False) -> T.Pipeline:
         raise FormatError(chain.complaint())
     chain.warn_of_box_lists()
     # A sample of volumes has no image to decode.
-    first = [] if any(map(_takes_volumes, ops)) else [DecodeIfNeeded(unmoved=_STACKS)]
+    first = [] if any(map(_takes_volumes, ops)) else [DecodeIfNeeded()]
     return assembly.assemble(
         [*first, *ops], roles=chain.roles or None, mask_fill=chain.mask_fill or 0
     )

@@ -4,7 +4,6 @@ from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.transforms.ops import (
-    imported,
     imported_effects,
     imported_outputs,
     imported_sizes,
@@ -123,7 +122,6 @@ add(T.Downscale((0.2, 0.6)))
 add(T.Downscale(0.5, down="bilinear", up="bicubic"), name="filters", tolerance=2, needs="cv2")
 WRAPPED = {"transform": {"__class_fullname__": "ChannelDropout", "p": 1}}
 add(serialization.from_albumentations(WRAPPED, wrap=True), name="wrapped", needs="albumentations")
-add(imported.DecodeIfNeeded(unmoved=["images"]), "png", name="unmoved")
 add(T.Sharpen((0.3, 0.6), (0.8, 1.2)))
 add(T.Sharpen(0.8, 1, method="gaussian", kernel_size=7, sigma=1.5), name="gaussian")
 

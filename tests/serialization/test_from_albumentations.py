@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import assert_same, encode, picture
 
+from pixelmill import dataset as ds
 from pixelmill import serialization
 from pixelmill import transforms as T
 from pixelmill.serialization import FormatError, from_albumentations, from_torchvision
@@ -105,10 +106,10 @@ def test_refused_targets(params, message):
 
 
 @pytest.mark.parametrize("name", ["images", "volume", "mask3d"])
-def test_stacks_that_would_not_move_are_refused(name):
+def test_stacks_that_would_not_move_are_warned_of(name):
     clip = np.stack([picture()] * 2)
     for given in (clip, list(clip)):
-        with pytest.raises(T.SpecError, match=rf"would transform \['{name}'\].*as image="):
+        with pytest.warns(UserWarning, match=rf"\['{name}'\] stay as they are.*as image="):
             imported(FLIP)(**{name: given}, masks=clip[..., 0])
     out = imported(FLIP)(image=clip, masks=clip[..., 0], **{name: ["a.jpg"]})
     assert_same([out["image"], out["masks"]], [clip[:, :, ::-1], clip[:, :, ::-1, 0]])
@@ -147,3 +148,11 @@ def test_other_things_are_refused():
     for thing in (None, "resnet50", abs, T.Resize(8)):
         with pytest.raises(FormatError, match="only torchvision's own"):
             from_torchvision(thing)
+
+
+def test_a_state_of_the_first_release_fits_a_new_import():
+    loader = ds.Loader(ds.Arrays(image=np.zeros((2, 4, 4, 3), np.uint8)).map(imported(FLIP)))
+    loader.load_state_dict(
+        {"epoch": 0, "position": 1, "seed": 0, "data": "39814c96467fe92ca991b870"}
+    )
+    assert len(list(loader)) == 1

@@ -1,6 +1,5 @@
 """Steps that importers use to match another library. They save and load, but are not exported."""
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, Any
 
@@ -10,10 +9,9 @@ from pixelmill.transforms.backends import cpu
 from pixelmill.transforms.codecs import is_pillow
 from pixelmill.transforms.codecs.files import ENCODED_TYPES
 from pixelmill.transforms.core.cached import cached_property
-from pixelmill.transforms.core.errors import SpecError
+from pixelmill.transforms.core.errors import SpecError, warn
 from pixelmill.transforms.core.params import (
     Between,
-    Late,
     NonNegative,
     Probability,
 )
@@ -28,30 +26,26 @@ from pixelmill.transforms.ops.bases.operation import Operation, register
 from pixelmill.transforms.ops.boxes import SanitizeBoundingBoxes, sanitized_schema
 from pixelmill.transforms.ops.decode import Decode
 
+# Albumentations' targets that we have no role for.
+_STACKS = ("images", "volume", "volumes", "mask3d", "masks3d")
+
 
 @register("DecodeIfNeeded")
 class DecodeIfNeeded(Decode):
     """Decode files as `Decode` does, but take arrays and Pillow images as they stand.
 
-    They keep their channels, dtype and layout, so the steps after it can serve floats too. A
-    sample is refused if it has pixels in one of the columns `unmoved`, unless that has a role.
+    They keep their channels, dtype and layout, so the steps after it can serve floats too.
     """
 
-    _: KW_ONLY
-    unmoved: Late[Sequence[str]] = ()
-
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
-        if stranded := self._stranded(batch):
-            raise SpecError(
-                f"Albumentations would transform {stranded}, but here they would stay as they "
-                "are. Pass a clip as image=, with the shape (frames, H, W, C), or several images "
-                "under names of their own, with additional_targets."
+        names = (name for name in _STACKS if name in batch.columns and name not in batch.roles.of)
+        if stranded := [name for name in names if _has_pixels(batch.first(name))]:
+            warn(
+                f"{stranded} stay as they are, where Albumentations would transform them. Pass a "
+                "clip as image=, with the shape (frames, H, W, C), or several images under names "
+                "of their own, with additional_targets."
             )
         super().plan_batch(batch, rng)
-
-    def _stranded(self, batch: Batch) -> list[str]:
-        names = (n for n in self.unmoved if n in batch.columns and n not in batch.roles.of)
-        return [name for name in names if _has_pixels(batch.first(name))]
 
     def output_spec(self, spec: Spec) -> Spec:
         return super().output_spec(spec) if spec.dtype in ("encoded", "text") else spec

@@ -12,7 +12,7 @@ from pixelmill.transforms.core.errors import SpecError, name_step, suggest
 from pixelmill.transforms.core.extras import is_instance
 from pixelmill.transforms.core.moves import Window
 from pixelmill.transforms.core.params import Fill
-from pixelmill.transforms.core.roles import PER_INSTANCE, Roles
+from pixelmill.transforms.core.roles import COORDINATES, PER_INSTANCE, Roles
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Array, Spec
 from pixelmill.transforms.engine.annotations import as_array
@@ -28,6 +28,7 @@ from pixelmill.transforms.program.images import Images, fill_values
 Fills = Fill | Mapping[str, Fill]
 
 _STEP = "batch(collate='pad')"
+_TOKENS = ("input_ids", "attention_mask", "token_type_ids")
 _ROLE = {"pixel_mask": "mask"}
 
 
@@ -58,9 +59,11 @@ def pad_batch(batch: Batch, fill: Fills) -> None:
         _require_named(fill, columns, roles)
         if _unjoined(roles, columns, "image"):
             _pad_images(batch, fill)
+        # Beside objects, a column without a role most likely has an entry for each of them.
+        has_objects = bool(roles.named(columns, "masks", *COORDINATES))
         for name, column in columns.items():
             is_named = isinstance(fill, Mapping) and name in fill
-            is_free = roles.of.get(name) not in PER_INSTANCE
+            is_free = name in _TOKENS if has_objects else roles.of.get(name) not in PER_INSTANCE
             if type(column) is list and (is_named or (is_free and _are_tokens(column))):
                 columns[name] = _stack_arrays(name, column, fill)
     except SpecError as error:

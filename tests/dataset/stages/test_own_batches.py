@@ -120,3 +120,11 @@ def test_tokens_may_be_tensors():
     torch = pytest.importorskip("torch")
     data = ds.Arrays(image=IMAGES, ids=TOKENS).map(torch.tensor, "ids")
     assert data.batch(3, collate="pad")[0]["ids"].tolist() == [[5, 6, 7], [8, 0, 0], [0, 0, 0]]
+
+
+def test_padding_invents_no_objects():
+    boxes = [np.tile(np.float32([0, 0, 2, 2]), (len(ids), 1)) for ids in TOKENS]
+    data = ds.Arrays(image=IMAGES, boxes=boxes, class_labels=TOKENS, input_ids=TOKENS)
+    batch = data.batch(3, collate="pad")[0]
+    assert_same(batch["class_labels"], TOKENS)
+    assert batch["input_ids"].shape == (3, 3)

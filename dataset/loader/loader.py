@@ -328,8 +328,7 @@ class Loader:
             return None
         self._batches += 1
         self._samples += outcome.samples
-        item = _tensors(outcome.item) if self._output == "torch" else outcome.item
-        return item if self._data.full_batch_size else Sample(item)
+        return _tensors(outcome.item) if self._output == "torch" else outcome.item
 
     def _gil_held_by(self) -> str | None:
         return None if self._processes else step_that_holds_the_gil(self._clock, self._workers)

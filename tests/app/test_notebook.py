@@ -203,6 +203,7 @@ def test_a_sample_is_still_a_dict():
     for twin in (pickle.loads(pickle.dumps(sample)), copy.copy(sample), copy.deepcopy(sample)):
         assert (type(twin), twin) == (dict, sample)
     assert type(next(iter(data.batch(1)))) is type(next(iter(ds.Loader(data.batch(1))))) is dict
+    assert type(next(iter(ds.Loader(data)))) is dict
 
 
 def test_ops_print_as_they_are_typed():
@@ -295,8 +296,8 @@ def test_a_loader_answers_torchs_arguments(photos):
         ds.Loader(photos).dataset  # noqa: B018
 
 
-def test_samples_of_loaders_and_calls_print_short_too(photos):
-    for sample in (next(iter(photos)), next(iter(ds.Loader(photos))), T.Decode()(photos[0])):
+def test_samples_of_loops_and_calls_print_short_too(photos):
+    for sample in (next(iter(photos)), T.Decode()(photos[0])):
         assert len(repr(sample)) < 200
 
 

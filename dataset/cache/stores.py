@@ -175,4 +175,9 @@ class Directory:
             fits = ledger.tell() + blocks <= most
             fits = fits and ledger.write(bytes(blocks)) == blocks and ledger.tell() <= most
         self.is_full = not fits
+        if not fits and sum(one.is_dir() for one in self._root.iterdir()) > 1:
+            warn(
+                f"cache: {os.fspath(self._root)!r} is full, and samples of other chains or "
+                "versions count towards max_bytes. If no run needs those, delete the directory."
+            )
         return fits

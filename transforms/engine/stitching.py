@@ -56,7 +56,7 @@ def note_moved_tiles(batch: Batch, step: Moved, where: PerRow) -> None:
 
 def mark_moved_tiles(batch: Batch, rows: PerRow = True) -> None:
     """Mark some rows, if they are tiles, as no longer lying on their image."""
-    if "tile_moved" in batch.columns:
+    if batch.columns.keys() >= {"tile_moved", "tile_window"}:
         marks = np.logical_or(batch.columns["tile_moved"], rows)
         batch.columns["tile_moved"] = marks if batch.stacked else marks.tolist()
 
@@ -189,7 +189,7 @@ def _tiles(batch: Any, logits: Any) -> list[tuple[dict[str, Any], Array]]:
     # The images' layout is not known, but their sides are longer than their channels are many.
     shape = tuple(getattr(model_input(batch), "shape", ()))[-3:]
     resized = [sides for sides in pairwise(shape) if min(sides) > _MOST_CHANNELS]
-    return [(row, _at_size(array, *row["tile_window"][2:], resized)) for row, array in kept]
+    return [(row, _at_size(array, resized, *row["tile_window"][2:])) for row, array in kept]
 
 
 def _plain(value: Any) -> Any:
@@ -201,7 +201,7 @@ def _is_in_proportion(shape: tuple[int, ...], height: int, width: int) -> bool:
     return abs(shape[-2] * width - shape[-1] * height) < 2 * max(height, width)
 
 
-def _at_size(logits: Array, height: int, width: int, resized: list[tuple[int, int]]) -> Array:
+def _at_size(logits: Array, resized: list[tuple[int, int]], height: int, width: int) -> Array:
     """Return logits at the size of their tile. The model may have seen it `resized`."""
     shape, seen = logits.shape, [(height, width), *resized]
     fits = logits.ndim in (2, 3) and logits.size

@@ -182,3 +182,10 @@ def test_a_directory_survives_a_kill_and_writers_side_by_side(tmp_path):
         assert status == 0
         assert int(printed) < 50
     assert len(entries(tmp_path)) == 60
+
+
+def test_a_directory_that_other_samples_have_filled_is_warned_of(tmp_path):
+    data = ds.Arrays(image=np.zeros((4, 64, 64, 3), np.uint8))
+    list(data.cache(40_000, directory=tmp_path, key="old"))
+    with pytest.warns(UserWarning, match="samples of other chains or versions count"):
+        list(data.cache(40_000, directory=tmp_path, key="new"))

@@ -12,7 +12,7 @@ from pixelmill import dataset as ds
 from pixelmill import transforms as T
 from pixelmill.chains import decoded, fitted, in_corners, mapped, on_cpu
 from pixelmill.colours import BYTES, black_and_white, rgb_bytes
-from pixelmill.drawing import Tile, grid, tile, with_outlines
+from pixelmill.drawing import Tile, grid, tile, with_annotations
 from pixelmill.inputs import PathLike, open_data, open_pipeline
 from pixelmill.labels import class_names
 from pixelmill.sheets import (
@@ -151,7 +151,7 @@ class _Sheet:
         result = self._in_corners(mapped(data, part))
         rows = []
         for sample, ends in zip(self._samples(result, epoch), self._ends, strict=True):
-            row, shown = [], with_outlines(sample, result.sample_schema.roles)
+            row, shown = [], with_annotations(sample, result.sample_schema.roles)
             for name in result.sample_schema.roles.subjects(sample):
                 pixels = np.asarray(sample[name])
                 layout = result.spec.get(name, T.Spec(None, None)).layout

@@ -49,7 +49,7 @@ class _Annotations(NamedTuple):
     strength: Any
 
 
-def with_outlines(sample: Mapping[str, Any], roles: Roles) -> dict[str, Any]:
+def with_annotations(sample: Mapping[str, Any], roles: Roles) -> dict[str, Any]:
     """Return a sample as `tile` takes it: with what to draw, which the columns' roles decide."""
 
     def rows_of(role: str) -> list[tuple[int, Any]]:

@@ -12,7 +12,7 @@ from pixelmill import transforms as T
 from pixelmill.chains import stages
 from pixelmill.dataset import storage
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS
-from pixelmill.dataset.sources.paths import absolute, can_list
+from pixelmill.dataset.sources.paths import absolute
 from pixelmill.dataset.sources.tar import TAR_ENDINGS
 from pixelmill.dataset.sources.text import read_bytes
 from pixelmill.dataset.stages.batch import Batching
@@ -76,7 +76,7 @@ def _data_at(data: PathLike, annotated: bool = False) -> ds.Dataset:
         return ds.Tar(os.fspath(data))
     if ending in PARQUET_ENDINGS:
         return ds.Parquet(os.fspath(data))
-    if not can_list(path) and not ending:
+    if not storage.can_list(path) and not ending:
         return ds.ImageFolder(path)  # which says that a web server has no folders to list
     if not storage.exists(path):
         return _matching(data)

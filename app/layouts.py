@@ -13,7 +13,7 @@ from pixelmill.dataset import storage
 from pixelmill.dataset.sources.coco_images import ImageLocator
 from pixelmill.dataset.sources.json_stream import JsonStream
 from pixelmill.dataset.sources.listing import is_image
-from pixelmill.dataset.sources.paths import absolute, can_list, top_of
+from pixelmill.dataset.sources.paths import absolute, top_of
 from pixelmill.dataset.sources.splits import SPLITS, split_names, split_words
 from pixelmill.dataset.sources.text import MalformedError, open_text, read_start
 from pixelmill.dataset.sources.yolo_config import YoloConfig
@@ -66,7 +66,7 @@ def _coco_root(file: str, images: list[dict[str, Any]]) -> str:
     is_apart = re.match("ann|label|json", os.path.basename(absolute(home)), re.IGNORECASE)
     near = bases if is_apart else [home, *folders_in(home, _IMAGE_FOLDERS)]
     others = [folder for base in near for folder in folders_in(base) if not _is_other(folder, own)]
-    if not can_list(home):
+    if not storage.can_list(home):
         bases = [_probed(top, file, images) for top in (home, above)]
     for moved in (False, True):
         for roots in ([*named, *bases], others):

@@ -16,7 +16,7 @@ from pixelmill.chains import on_cpu
 from pixelmill.dataset.adapters.wrappers import unwrapped
 from pixelmill.dataset.core.epoch import Epoch
 from pixelmill.dataset.loader.fetcher import Fetcher
-from pixelmill.drawing import Tile, tile, with_outlines
+from pixelmill.drawing import Tile, tile, with_annotations
 from pixelmill.inputs import PathLike, open_data
 from pixelmill.labels import class_names
 from pixelmill.scanning import Mode
@@ -182,7 +182,7 @@ class _Origin:
             heading = heading_of(sample, name, title)
             for frame in frames_of(name, pixels, layout or _layout(pixels.shape)):
                 rgb = restored(frame, changes)
-                shown = with_outlines(self._in_corners(sample, rgb), self.roles)
+                shown = with_annotations(self._in_corners(sample, rgb), self.roles)
                 yield tile(rgb, shown, self.names, _SIDE, heading, described(pixels))
 
     def _in_corners(self, sample: dict[str, Any], rgb: Any) -> dict[str, Any]:

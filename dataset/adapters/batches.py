@@ -8,7 +8,7 @@ import torch
 
 from pixelmill.dataset.core.base import Dataset
 from pixelmill.transforms.core.errors import ParameterError
-from pixelmill.transforms.core.roles import COORDINATES, Roles
+from pixelmill.transforms.core.roles import OF_OBJECTS, Roles
 
 
 def rank_batches(
@@ -100,7 +100,7 @@ def with_stacked_labels(batch: dict[str, Any], roles: Roles) -> dict[str, Any]:
     `batch` lists it, as the classes of an image's objects. Models call any target so.
     """
     labels = batch.get("labels")
-    if not isinstance(labels, list) or roles.named(batch, "masks", *COORDINATES):
+    if not isinstance(labels, list) or roles.named(batch, *OF_OBJECTS):
         return batch
     rows = [torch.tensor(row) if _is_numbers(row) else row for row in labels]
     if not all(map(torch.is_tensor, rows)) or len({row.shape for row in rows}) != 1:

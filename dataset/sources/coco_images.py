@@ -3,8 +3,9 @@
 import os
 from typing import Any, NamedTuple
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.listing import Finder, is_image
-from pixelmill.dataset.sources.paths import Fence, can_list, list_bucket
+from pixelmill.dataset.sources.paths import Fence, list_bucket
 from pixelmill.dataset.sources.text import MalformedError, to_path
 from pixelmill.transforms.core.errors import brief
 
@@ -27,7 +28,8 @@ class ImageLocator:
     """Looks for images where they are said to be, and then where exports put them."""
 
     def __init__(self, root: str, annotations: str) -> None:
-        self._finder, self._listable = Finder(root, Fence(annotations, root)), can_list(root)
+        self._finder = Finder(root, Fence(annotations, root))
+        self._listable = storage.can_list(root)
         list_bucket(root)
         # The images of `instances_val.json` are in `images/val` or `val`; FiftyOne's in `data`.
         subset = os.path.splitext(os.path.basename(annotations))[0].rpartition("_")[2]

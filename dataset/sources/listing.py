@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from pixelmill.dataset import storage
 from pixelmill.dataset.sources.namesakes import folder_to_expect, in_other_split
-from pixelmill.dataset.sources.paths import Fence, absolute, can_list, tails, top_of
+from pixelmill.dataset.sources.paths import Fence, absolute, tails, top_of
 from pixelmill.dataset.sources.text import MalformedError, composed, to_path
 from pixelmill.transforms.core.errors import DataError, ParameterError, raise_if_machine_fault
 
@@ -173,7 +173,7 @@ class Finder:
         return self._folders[folder]
 
     def _list(self, folder: str) -> tuple[str, dict[str, list[str]]]:
-        if (path := self._path(folder)) is None or not can_list(path):
+        if (path := self._path(folder)) is None or not storage.can_list(path):
             return folder, {}
         if not (there := self.is_folder(folder)) and folder.count("/") < _DEEPEST:
             # Nothing above a bucket or an archive can respell it.

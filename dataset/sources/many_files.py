@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pixelmill.dataset import storage
-from pixelmill.dataset.sources.paths import can_list
 from pixelmill.dataset.sources.text import read_bytes
 from pixelmill.transforms.core.errors import DataError
 
@@ -47,7 +46,7 @@ class LabelFiles:
         self._trim = trim
         self._numbers: dict[str, int] = {}
         # Only a listing tells of a change without a request for each file.
-        if paths and storage.is_url(paths[0]) and can_list(paths[0].rpartition("/")[0]):
+        if paths and storage.is_url(paths[0]) and storage.can_list(paths[0].rpartition("/")[0]):
             self._numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
             stamps = hashlib.sha256("\0".join(map_files(_stamp, list(self._numbers))).encode())
             key = "\0".join(["label files 1", trim.__name__, *self._numbers])

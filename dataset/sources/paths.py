@@ -7,7 +7,6 @@ from urllib.parse import unquote
 
 from pixelmill.dataset import storage
 from pixelmill.dataset.storage.locations import SCHEMES
-from pixelmill.dataset.storage.locations import can_list as can_list
 from pixelmill.transforms.core.errors import raise_if_machine_fault
 
 _MOST_PARTS = 100
@@ -92,7 +91,7 @@ def absolute(location: str) -> str:
 def entries_in(folder: str) -> list[tuple[str, bool]]:
     """Like `storage.entries`, but sorted, and empty for what cannot be listed."""
     try:
-        return sorted(storage.entries(folder)) if can_list(folder) else []
+        return sorted(storage.entries(folder)) if storage.can_list(folder) else []
     except (OSError, ValueError) as error:  # a name that holds a NUL gives the second
         raise_if_machine_fault(error)
         return []

@@ -17,7 +17,7 @@ from pixelmill.dataset.sources.classes import number_classes, to_name
 from pixelmill.dataset.sources.flaws import NO_LABELS
 from pixelmill.dataset.sources.listing import HEIC_EXTENSIONS, IMAGE_EXTENSIONS, Finder, is_image
 from pixelmill.dataset.sources.named_images import NamedImages
-from pixelmill.dataset.sources.paths import Fence, can_list, list_bucket
+from pixelmill.dataset.sources.paths import Fence, list_bucket
 from pixelmill.dataset.sources.table_columns import Wanted
 from pixelmill.dataset.sources.table_extras import ExtraColumn
 from pixelmill.dataset.sources.table_labels import Labels
@@ -81,7 +81,7 @@ class Entries(NamedImages):
     def __init__(self, root: str, file: str, tag_separator: str | None, urls: bool) -> None:
         super().__init__(root, Fence(file, root, urls=urls))
         self._file, self._finder = file, Finder(root, self.fence)
-        self._listable = can_list(root)
+        self._listable = storage.can_list(root)
         self._codes, self._texts = array("i"), _Codes({"": 0})
         self._width, self._vector, self._unit = 0, False, "line"
         self._tag_separator = tag_separator

@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Callable, Sequence
 
+from pixelmill.dataset import storage
 from pixelmill.dataset.sources.listing import IMAGE_EXTENSIONS, Finder, is_image, is_junk
 from pixelmill.dataset.sources.named_images import NamedImages
 from pixelmill.dataset.sources.namesakes import contested, folder_is_here
 from pixelmill.dataset.sources.packed import PackedText
-from pixelmill.dataset.sources.paths import can_list, entries_in
+from pixelmill.dataset.sources.paths import entries_in
 from pixelmill.dataset.sources.splits import train_or_test
 from pixelmill.dataset.sources.text import quoted
 from pixelmill.transforms.core.errors import DataError, warn
@@ -33,7 +34,7 @@ class Paths:
         probes = [name for name in names.take(rows) if name and not self._fetches(name)]
         if not probes:
             return
-        if not can_list(self._root):
+        if not storage.can_list(self._root):
             self._add_ending(probes[0])
             return
         missing = [name for name in probes if not self._existing(name)]

@@ -6,7 +6,7 @@ from itertools import chain
 from pixelmill.dataset import storage
 from pixelmill.dataset.sources.classes import to_name
 from pixelmill.dataset.sources.listing import Finder
-from pixelmill.dataset.sources.paths import Fence, can_list, tails
+from pixelmill.dataset.sources.paths import Fence, tails
 from pixelmill.dataset.sources.splits import SPLITS, split_names
 from pixelmill.dataset.sources.text import MalformedError, quoted, read_lines, to_path, to_whole
 from pixelmill.dataset.sources.yolo_exports import read_keys
@@ -79,7 +79,7 @@ class YoloConfig:
             return path
         if storage.is_url(entry) or not (tried := self.places(entry)):
             raise ParameterError(f"Yolo: in {self._path!r}, {self.fence.refusal(entry)}")
-        if not can_list(tried[0]) and not entry.lower().endswith(".txt"):
+        if not storage.can_list(tried[0]) and not entry.lower().endswith(".txt"):
             return tried[0]  # listing it says why that cannot be done
         raise ParameterError(f"Yolo: {self._path!r} names {entry!r}, but none of {tried} exists")
 

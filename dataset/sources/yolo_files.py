@@ -9,7 +9,7 @@ from pixelmill.dataset import storage
 from pixelmill.dataset.sources.listing import Finder, Lister, folded
 from pixelmill.dataset.sources.many_files import map_files
 from pixelmill.dataset.sources.namesakes import contested, folder_is_here
-from pixelmill.dataset.sources.paths import Fence, absolute, can_list, list_bucket
+from pixelmill.dataset.sources.paths import Fence, absolute, list_bucket
 from pixelmill.dataset.sources.text import is_comment, read_lines, read_start, to_path
 from pixelmill.dataset.sources.yolo_config import YoloConfig
 
@@ -23,7 +23,7 @@ class YoloFiles:
     def __init__(self, entries: list[str], config: YoloConfig, lister: Lister) -> None:
         self._config, self._lister, self._finder = config, lister, Finder()
         self._folders = [entry for entry in entries if not _is_list(entry)]
-        self._listable = can_list(os.path.dirname(entries[0]))
+        self._listable = storage.can_list(os.path.dirname(entries[0]))
         self.images: list[str] = []
         self.missing: list[str] = []  # those of `images` that only a list knows
         # Of those, the ones that lie where their list may not lead, with the list and the cause.

@@ -34,6 +34,7 @@ from pixelmill.dataset.storage.kept import kept
 from pixelmill.dataset.storage.lazy import StoredFile, file, files
 from pixelmill.dataset.storage.listings import Learnt
 from pixelmill.dataset.storage.locations import (
+    can_list,
     is_hub,
     is_url,
     join,
@@ -65,6 +66,7 @@ __all__ = [
     "Status",
     "StorageError",
     "StoredFile",
+    "can_list",
     "check_unchanged",
     "check_unpacked",
     "clear",

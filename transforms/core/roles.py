@@ -20,6 +20,8 @@ Joining = Literal["concatenate", "pad"]
 PER_INSTANCE = ("boxes", "masks", "keypoints", "instance", "polygons", "rotated_boxes")
 # Columns with these roles hold coordinates, and no pixels.
 COORDINATES = ("boxes", "keypoints", "polygons", "rotated_boxes")
+# Columns with these roles show that an image has objects.
+OF_OBJECTS = ("masks", *COORDINATES)
 # Columns with these roles say where things are, so they move with the image.
 SPATIAL = ("mask", "masks", *COORDINATES)
 

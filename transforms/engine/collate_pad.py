@@ -12,7 +12,7 @@ from pixelmill.transforms.core.errors import SpecError, name_step, suggest
 from pixelmill.transforms.core.extras import is_instance
 from pixelmill.transforms.core.moves import Window
 from pixelmill.transforms.core.params import Fill
-from pixelmill.transforms.core.roles import COORDINATES, PER_INSTANCE, Roles
+from pixelmill.transforms.core.roles import OF_OBJECTS, PER_INSTANCE, Roles
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import Array, Spec
 from pixelmill.transforms.engine.annotations import as_array
@@ -60,7 +60,7 @@ def pad_batch(batch: Batch, fill: Fills) -> None:
         if _unjoined(roles, columns, "image"):
             _pad_images(batch, fill)
         # Beside objects, a column without a role most likely has an entry for each of them.
-        has_objects = bool(roles.named(columns, "masks", *COORDINATES))
+        has_objects = bool(roles.named(columns, *OF_OBJECTS))
         for name, column in columns.items():
             is_named = isinstance(fill, Mapping) and name in fill
             is_free = name in _TOKENS if has_objects else roles.of.get(name) not in PER_INSTANCE

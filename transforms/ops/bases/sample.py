@@ -12,7 +12,7 @@ from pixelmill.transforms.codecs.file import AbsentFile
 from pixelmill.transforms.core.errors import brief
 from pixelmill.transforms.core.polygons import Polygons
 from pixelmill.transforms.core.rng import Rng
-from pixelmill.transforms.core.roles import COORDINATES, PER_INSTANCE, USUAL_ROLES
+from pixelmill.transforms.core.roles import OF_OBJECTS, PER_INSTANCE, USUAL_ROLES
 from pixelmill.transforms.core.schema import Schema
 from pixelmill.transforms.core.spec import UNKNOWN, Spec
 from pixelmill.transforms.engine import annotations
@@ -143,7 +143,7 @@ def _contiguous(value: Any) -> Any:
 def _require_whole(sample: Batch) -> None:
     """Raise `SpecError` if an op has left instances out of step, or a mask of another size."""
     roles, columns = sample.roles, sample.columns
-    shapes = roles.boxes(columns) or roles.named(columns, "masks", *COORDINATES)
+    shapes = roles.boxes(columns) or roles.named(columns, *OF_OBJECTS)
     if shapes and isinstance(leader := sample.first(shapes[0]), Sized):
         annotations.require_counts(sample, shapes[0], np.array([len(leader)]))
     masks = [n for n in roles.named(columns, "mask", "masks") if is_image(sample.first(n))]

@@ -68,7 +68,10 @@ class Collator:
         count = len(self._slots)
         chunks = -(-count // chunk_size)
         rows = [range(count * n // chunks, count * (n + 1) // chunks) for n in range(chunks)]
-        self._context.workers.share(partial(self._fill, produce), rows)
+        try:
+            self._context.workers.share(partial(self._fill, produce), rows)
+        finally:
+            self._errors.clear()  # their tracebacks hold us, so that would be a cycle
         if not self._filled:
             raise NothingLeftError
         kept = arange(count) if len(self._filled) == count else np.array(sorted(self._filled))
@@ -98,10 +101,7 @@ class Collator:
                 break
             slots = self._slots[rows]
         if first_bad is not None:
-            try:
-                raise self._errors[first_bad]
-            finally:
-                self._errors.pop(first_bad)  # its traceback holds us, so that would be a cycle
+            raise self._errors[first_bad]
 
     def _note(self, error: Any) -> None:
         self._errors[int(self._slots.searchsorted(slot_of(error) or 0))] = error

@@ -1,4 +1,5 @@
 import gc
+import threading
 import tracemalloc
 
 import numpy as np
@@ -176,14 +177,21 @@ def test_failed_batches_are_freed_without_the_cycle_collector(tmp_path):
         (tmp_path / f"{number:02}.jpg").write_bytes(data if number % 9 else data[:900])
     data = ds.ImageFolder(tmp_path).map([T.Decode(), T.Resize((8, 8))]).batch(16)
     loader = ds.Loader(data, 4, on_error="replace")
+    others = set(threading.enumerate())
+
+    def pools():
+        for thread in set(threading.enumerate()) - others:  # one that is ending holds its pool
+            thread.join()
+        return sum(type(thing) is Workers for thing in gc.get_objects())
+
     list(loader)
     gc.collect()
     gc.disable()
     try:
-        before = sum(type(thing) is Workers for thing in gc.get_objects())
-        for _ in range(5):
+        before = pools()
+        for _ in range(20):
             list(loader)
             next(iter(loader))
-        assert sum(type(thing) is Workers for thing in gc.get_objects()) <= before + 1
+        assert pools() <= before
     finally:
         gc.enable()

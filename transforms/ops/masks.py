@@ -20,6 +20,7 @@ from pixelmill.transforms.engine import annotations
 from pixelmill.transforms.engine.batch import Batch
 from pixelmill.transforms.engine.runner import Step
 from pixelmill.transforms.engine.tensor_op import TensorOp, runner_of
+from pixelmill.transforms.ops.bases.bookkeeping import Bookkeeping
 from pixelmill.transforms.ops.bases.choice import Container
 from pixelmill.transforms.ops.bases.operation import Operation, register
 from pixelmill.transforms.ops.decode import is_unread, read_mask_early
@@ -155,15 +156,8 @@ class RemapMask(Operation):
 
 
 @dataclass(frozen=True)
-class _NoteColours(Operation):
+class _NoteColours(Bookkeeping):
     """The step that tells `Decode` to read a mask's colours, which it would refuse."""
-
-    needs_pixels = False
-    is_bookkeeping = True
-
-    @property
-    def is_random(self) -> bool:
-        return False
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
         batch.roles = batch.roles.vary(in_colours=tuple(_class_masks(batch.columns, batch.roles)))
@@ -215,17 +209,10 @@ class WithMaskFill(Container):
 
 
 @dataclass(frozen=True)
-class _StepFill(Operation):
+class _StepFill(Bookkeeping):
     """The step that starts a fill or, with None, ends it."""
 
     mask_fill: int | float | Mapping[str, int | float] | None
-
-    needs_pixels = False
-    is_bookkeeping = True
-
-    @property
-    def is_random(self) -> bool:
-        return False
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
         batch.roles = batch.roles.with_step_fill(self.mask_fill)

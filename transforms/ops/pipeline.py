@@ -18,6 +18,7 @@ from pixelmill.transforms.engine.explain import explain
 from pixelmill.transforms.engine.runner import Step
 from pixelmill.transforms.engine.tensor_op import TensorOp, runner_of
 from pixelmill.transforms.engine.trace import Trace
+from pixelmill.transforms.ops.bases.bookkeeping import Bookkeeping
 from pixelmill.transforms.ops.bases.operation import Operation, register
 
 
@@ -227,17 +228,10 @@ def _declared(pipeline: Pipeline, roles: Roles) -> Roles:
 
 
 @dataclass(frozen=True)
-class _Declare(Operation):
+class _Declare(Bookkeeping):
     """The step by which a pipeline gives a sample its roles."""
 
     pipeline: Pipeline
-
-    needs_pixels = False
-    is_bookkeeping = True
-
-    @property
-    def is_random(self) -> bool:
-        return False
 
     def plan_batch(self, batch: Batch, rng: Rng) -> None:
         batch.roles = _declared(self.pipeline, batch.roles)

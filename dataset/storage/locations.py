@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import count
 from typing import Any
 from urllib.parse import unquote
@@ -167,6 +168,11 @@ def real(location: str) -> str:
     if not is_web(location):
         return normal(location) if is_url(location) else os.path.realpath(location)
     origin, path, _, query = web_parts(location)
+    return _real_url(origin + path, query)
+
+
+@lru_cache(4096)  # each sample of a shard asks
+def _real_url(url: str, query: str) -> str:
     choice = "&".join(part for part in query.split("&") if not _SIGNING.match(part))
     mark = choice and "?" + hashlib.sha256(choice.encode(errors="surrogatepass")).hexdigest()
-    return normal(origin + path) + mark
+    return normal(url) + mark

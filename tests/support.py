@@ -1,7 +1,7 @@
 """Inputs that many tests use."""
 
 import io
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -24,6 +24,16 @@ needs_pillow_13 = pytest.mark.skipif(
 
 def photos():
     return sorted(SHARED.glob("photos/*/*"))
+
+
+def all_bytes(folder):
+    """The names and contents of the files under a folder, which may still be written to.
+
+    Downloads outlast the loader that began them. If one renames its file meanwhile, start again.
+    """
+    while True:
+        with suppress(FileNotFoundError):
+            return b"".join(bytes(p) + p.read_bytes() for p in folder.rglob("*") if p.is_file())
 
 
 def noise(*shape, dtype=np.uint8, seed=0):

@@ -12,7 +12,7 @@ import pytest
 from hf_data import CLASSES, photo, photo_set, write_files, write_new, write_old, write_table
 from hub_mock import TOKEN, serve_hub
 from servers import S3_KINDS, s3_server, web_server
-from support import assert_same
+from support import all_bytes, assert_same
 
 import pixelmill.dataset as ds
 import pixelmill.transforms as T
@@ -166,8 +166,7 @@ def test_a_signed_url_stays_secret(root, tmp_path, cache_folder):
         assert_as_folder(root, data)
         serialization.save(data, tmp_path / "a.json")
         assert "hushhush" not in repr([data, data[0], ds.Loader(data).state_dict()])
-    files = [path for path in (tmp_path / "a.json", *cache_folder.rglob("*")) if path.is_file()]
-    assert not any(b"hushhush" in path.read_bytes() for path in files)
+    assert b"hushhush" not in (tmp_path / "a.json").read_bytes() + all_bytes(cache_folder)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -14,7 +14,7 @@ from itertools import chain, repeat
 
 import pytest
 from servers import S3_KINDS, SECRET, s3_server, web_server
-from support import assert_same, encode, picture
+from support import all_bytes, assert_same, encode, picture
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
@@ -262,10 +262,6 @@ def test_a_kill_in_a_download_leaves_a_cache_that_works(written, web):
         process.kill()
     web.faults = iter(())
     assert_same(epoch(ds.Tar(url)), epoch(ds.ImageFolder(written / "photos")))
-
-
-def all_bytes(folder):
-    return b"".join(bytes(p) + p.read_bytes() for p in folder.rglob("*") if p.is_file())
 
 
 def signed(web, path=SHARDS):

@@ -13,7 +13,7 @@ import warnings
 import pytest
 from servers import S3_KINDS, s3_server, web_server
 from source_files import PHOTO, every_layout, put, zipped
-from support import assert_same
+from support import all_bytes, assert_same
 
 from pixelmill import dataset as ds
 from pixelmill import serialization
@@ -229,9 +229,8 @@ def test_no_secret_is_kept_or_shown(top, source, tmp_path, cache_folder):
         with pytest.warns(UserWarning, match="saved without its password") as warned:
             serialization.save(data.shuffle(), tmp_path / "saved.json")
         texts = [data, first.get("path"), loader.state_dict(), [str(w.message) for w in warned]]
-        files = [tmp_path / "saved.json", *(f for f in cache_folder.rglob("*") if f.is_file())]
-        kept = [repr(texts).encode(), pickle.dumps(loader), *(f.read_bytes() for f in files)]
-        assert not any(b"hush" in one for one in kept)
+        files = (tmp_path / "saved.json").read_bytes() + all_bytes(cache_folder)
+        assert b"hush" not in repr(texts).encode() + pickle.dumps(loader) + files
         for twin in (copy.deepcopy(data), pickle.loads(pickle.dumps(data))):
             assert twin == data
             assert_same(twin[0], data[0])

@@ -220,6 +220,8 @@ class Workers:
         self._deadline = self._deadline or deadline
 
     def _wake(self, wanted: int) -> None:
+        if self._stopped:
+            return  # `close` would not wait for a thread that started now
         self._changed.notify(wanted)  # each one more would take the GIL only to find no work
         for _ in range(min(wanted, self._most - len(self._threads))):
             # A thread that is not a daemon would block the exit before `atexit` could stop it.

@@ -17,6 +17,7 @@ from support import MEAN, STD, assert_same, noise
 
 from pixelmill import dataset as ds
 from pixelmill import transforms as T
+from pixelmill.transforms.engine.workers import Workers
 
 TRAIN = [T.Decode(), T.RandomResizedCrop(24), T.RandomHorizontalFlip(), T.Normalize(MEAN, STD)]
 NUMBERS = ds.Arrays(number=np.arange(400))
@@ -62,6 +63,14 @@ def test_a_bad_file_is_named(folder, our_threads):
         list(ds.Loader(ds.ImageFolder(folder).shuffle().map(TRAIN).batch(4)))
     assert (caught.value.index, caught.value.path) == (6, str(bad))
     assert not our_threads()
+
+
+def test_work_that_is_shared_after_the_close_starts_no_thread(monkeypatch):
+    started, done = [], []
+    with Workers(2) as workers:
+        monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread.name))
+    workers.share(done.append, [0, 1])  # as a task does that the close has overtaken
+    assert (done, started) == ([0, 1], [])
 
 
 def test_memory_is_recycled_but_never_under_a_reader():

@@ -178,9 +178,11 @@ def test_a_directory_survives_a_kill_and_writers_side_by_side(tmp_path):
         return process.communicate(timeout=60)[0], process.returncode
 
     assert finish(start(20))[1] == -signal.SIGKILL
+    kept = len(entries(tmp_path))
+    assert 6 <= kept < 20  # three batches are under way at once, so the first was whole
     for printed, status in [finish(process) for process in (start(0), start(0))]:
         assert status == 0
-        assert int(printed) < 50
+        assert int(printed) <= 60 - kept + 7  # so many are computed again to tell a stale cache
     assert len(entries(tmp_path)) == 60
 
 

@@ -177,9 +177,9 @@ def test_a_directory_survives_a_kill_and_writers_side_by_side(tmp_path):
     def finish(process):
         return process.communicate(timeout=60)[0], process.returncode
 
-    assert finish(start(20))[1] == -signal.SIGKILL
+    assert finish(start(32))[1] == -signal.SIGKILL
     kept = len(entries(tmp_path))
-    assert 6 <= kept < 20  # three batches are under way at once, so the first was whole
+    assert 18 <= kept < 32  # three batches are under way at once, so the first three were whole
     for printed, status in [finish(process) for process in (start(0), start(0))]:
         assert status == 0
         assert int(printed) <= 60 - kept + 7  # so many are computed again to tell a stale cache

@@ -87,8 +87,8 @@ def _page(pixels: Array) -> dict[str, Any]:
 
 def _plain_bands(whole: Files, stored: Array) -> dict[str, Any]:
     """Return the settings that keep a TIFF's last band, such as infrared, from becoming alpha."""
-    page, channels = _directory(whole), stored.shape[2]
-    if not page or channels not in (2, 4) or page.number(EXTRA_SAMPLES) in _ALPHAS:
+    page = _directory(whole) if stored.shape[2] in (2, 4) else None
+    if not page or page.number(EXTRA_SAMPLES) in _ALPHAS:
         return {}
     if page.number(PHOTOMETRIC) == _GREY:
         return {"photometric": "minisblack", "extrasamples": None}

@@ -31,8 +31,8 @@ Blend = Literal["linear", "mean"]
 _NAME = "Stitcher"
 # The columns that say which image a result is of.
 _NAMES: tuple[str, ...] = ("tile_of", "index", "path")
-# In order, an image or two are unfinished at a time.
 _MOST_CHANNELS = 4
+# In order, an image or two are unfinished at a time.
 _MANY_UNFINISHED = 16
 _CAUSES = (
     "Give one Stitcher all the tiles of an image, in order: do not shuffle, filter or drop them. "
